@@ -29,13 +29,16 @@ class _Row:
     shown: dict[str, Value]
     returns: str
     per_thread: bool
+    leased: bool  # a lease can count it; see shim/lease.h
 
 
 def _row(index: int, entry_point: EntryPoint) -> _Row:
     name, prototype = entry_point.name, entry_point.prototype
     returns = _RESULTS.get(prototype.result.declared, "OTHER") if prototype else "STATUS"
     role, shown = role_of(entry_point)
-    return _Row(index, name, prototype, role, shown, returns, name.endswith(("_ptsz", "_ptds")))
+    per_thread = name.endswith(("_ptsz", "_ptds"))
+    leased = role == "LAUNCH" and "handle" in shown and returns == "STATUS"
+    return _Row(index, name, prototype, role, shown, returns, per_thread, leased)
 
 
 def folder_of(api: Api) -> str:

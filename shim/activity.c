@@ -13,7 +13,7 @@
 #define BUFFER_BYTES ((size_t)256 << 10)
 #define MAX_RECORDS (BUFFER_BYTES / 64)
 #define MAX_BUFFERS 4096
-#define BUFFERS_KEPT 16
+#define BUFFERS_KEPT 64
 #define STALE (300 * MILLISECOND)
 
 enum state { FREE, CLAIMED, LENT, RETURNED };
@@ -45,7 +45,7 @@ void activity_lend(uint8_t **bytes, size_t *size, size_t *max_records)
         }
         void *memory = buffer->bytes ? buffer->bytes
                                      : mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
         if (memory == MAP_FAILED) {
             buffer->state = FREE;
             return;

@@ -28,7 +28,7 @@ static bool is_recorded(const struct cushim_call *call)
 }
 
 /* NULL for a call that is not the program's own: CUPTI's, a plugin's, or a library's to itself. */
-static struct thread *calling_thread(const struct cushim_call *call)
+static inline struct thread *calling_thread(const struct cushim_call *call)
 {
     struct thread *thread = process_is_measured() ? thread_get() : NULL;
     if (!thread || thread->ours || cupti_contains(call->caller) || plugin_contains(call->caller)) {
@@ -67,7 +67,7 @@ static uint32_t admit_launch(struct cushim_call *call)
     if (matching) {
         window_match(matching & config.starts);
     }
-    uint32_t window = window_admit_launch(graph);
+    uint32_t window = window_admit_launch(call->thread, graph);
     if (matching && window && window == window_current) {
         window_match(matching & config.stops);
     }
@@ -94,11 +94,20 @@ static void enter_work(struct cushim_call *call)
 
 static void ensure_tracer(const struct cushim_call *call)
 {
-    uint64_t began = now();
+    uint64_t began = clock_read(&call->thread->clock);
     tracer_ensure(call->window);
     struct cushim_call *outer = call->thread->calls[LAYER_RUNTIME];
     if (outer) {
-        outer->start += now() - began; /* our pause is not its time */
+        outer->start += clock_read(&call->thread->clock) - began; /* our pause is not its time */
+    }
+}
+
+/* A runtime call belongs to a window that opens inside it. */
+static void share_window(const struct cushim_call *call)
+{
+    struct cushim_call *outer = call->thread->calls[LAYER_RUNTIME];
+    if (outer && !outer->window) {
+        outer->window = call->window;
     }
 }
 
@@ -123,14 +132,12 @@ static void enter_driver(struct cushim_call *call)
     if (call->hooked) {
         plugin_hook(call, HOOK_BEFORE, 0);
     }
-    struct cushim_call *outer = thread->calls[LAYER_RUNTIME];
-    if (outer && !outer->window) {
-        outer->window = call->window;
-    }
+    share_window(call);
     hold_pass(thread, has_role(call->entry, ROLES_WORK | ROLE(CAPTURE)));
     switch (call->entry->role) {
     case ROLE_CAPTURE:
         gpu_captures++;
+        window_recall_leases();
         break;
     case ROLE_CAPTURE_END:
         call->captured = gpu_is_capturing(call);
@@ -144,14 +151,9 @@ static void enter_driver(struct cushim_call *call)
     }
 }
 
-void *cushim_enter(struct cushim_call *call)
+__attribute__((noinline)) static void enter_in_full(struct cushim_call *call)
 {
-    struct thread *thread = call->thread = calling_thread(call);
-    if (!thread) {
-        return call->entry->real;
-    }
     bool runtime = call->entry->layer == LAYER_RUNTIME;
-    thread->calls[call->entry->layer] = call;
     fire_before(call);
     if (runtime) {
         call->window = window_current;
@@ -159,12 +161,42 @@ void *cushim_enter(struct cushim_call *call)
         enter_driver(call);
     }
     if (call->window || call->undecided || runtime || (steps_watching && ring_is_on())) {
-        call->start = now();
+        call->start = clock_read(&call->thread->clock);
     }
-    return call->entry->real;
 }
 
-static void record(const struct cushim_call *call, int status, uint64_t end)
+/* Most calls of `--measure calls` need nothing but their record. */
+static bool is_plain(const struct cushim_entry *entry)
+{
+    return entry->role == ROLE_OTHER && !entry->triggers && config.measure & MEASURE_CALLS &&
+           !config.has_listener && process_uses_cuda && !hold_is_on;
+}
+
+void *cushim_enter(struct cushim_call *call)
+{
+    const struct cushim_entry *entry = call->entry;
+    struct thread *thread = call->thread = calling_thread(call);
+    if (!thread) {
+        return entry->real;
+    }
+    uint32_t window = is_plain(entry) ? window_current : 0;
+    call->start = 0;
+    call->window = window;
+    call->correlation = 0;
+    call->captured = call->hooked = call->begins_step = call->undecided = false;
+    call->plain = window != 0;
+    thread->calls[entry->layer] = call;
+    if (window) {
+        share_window(call);
+        call->start = clock_read(&thread->clock);
+    } else {
+        enter_in_full(call);
+    }
+    return entry->real;
+}
+
+static inline __attribute__((always_inline)) void record(const struct cushim_call *call, int status,
+                                                         uint64_t end)
 {
     struct queue *queue = &call->thread->queue;
     struct call_item *item = queue_reserve(queue, ITEM_CALL, sizeof *item);
@@ -250,7 +282,7 @@ static void leave_driver(const struct cushim_call *call, int status)
     }
 }
 
-void cushim_leave(struct cushim_call *call, int status)
+__attribute__((noinline)) static void leave_in_full(struct cushim_call *call, int status)
 {
     const struct cushim_entry *entry = call->entry;
     if (entry->role == ROLE_LOOKUP && !status && call->name && call->out && *call->out &&
@@ -261,7 +293,8 @@ void cushim_leave(struct cushim_call *call, int status)
         return;
     }
     bool recorded = call->window && is_recorded(call);
-    uint64_t end = recorded || call->correlation || call->undecided ? now() : 0;
+    bool timed = recorded || call->correlation || call->undecided;
+    uint64_t end = timed ? clock_read(&call->thread->clock) : 0;
     if (recorded || call->correlation) {
         record(call, status, end);
     }
@@ -288,5 +321,16 @@ void cushim_leave(struct cushim_call *call, int status)
     call->thread->calls[entry->layer] = NULL;
     if (config.has_listener && entry->layer == LAYER_DRIVER) {
         edges_after();
+    }
+}
+
+void cushim_leave(struct cushim_call *call, int status)
+{
+    struct thread *thread = call->thread;
+    if (thread && call->plain && !status) {
+        record(call, 0, clock_read(&thread->clock));
+        thread->calls[call->entry->layer] = NULL;
+    } else {
+        leave_in_full(call, status);
     }
 }

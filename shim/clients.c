@@ -91,14 +91,20 @@ static void *choose_ours(const char *name, void *address, void *unused)
     return address;
 }
 
+static void *choose_import(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(watched); i++) {
+        if (watched[i].real && strcmp(name, watched[i].name) == 0) {
+            return (void *)watched[i].ours;
+        }
+    }
+    return NULL;
+}
+
 static bool redirect_imports(void *handle, void *unused)
 {
     (void)unused;
-    for (size_t i = 0; i < COUNT_OF(watched); i++) {
-        if (watched[i].real) {
-            symbols_redirect(loader_map(handle), watched[i].name, (void *)watched[i].ours);
-        }
-    }
+    symbols_redirect(loader_map(handle), choose_import);
     return true;
 }
 

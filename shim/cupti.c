@@ -12,7 +12,7 @@
 #define NEWEST_MAJOR 20
 
 struct cupti cupti;
-static struct extent code;
+struct extent cupti_code;
 
 struct names {
     char texts[NEWEST_MAJOR][24];
@@ -168,7 +168,7 @@ static bool load(const char *path, const char *cure)
              major, path, major, driver.version / 1000, driver.version % 1000 / 10, cure);
         return false;
     }
-    extent_measure(&code, library);
+    extent_measure(&cupti_code, library);
     const char *resolved = realpath(path, NULL);
     cupti.path = resolved ? resolved : loader_map(library)->l_name;
     cupti.library = library;
@@ -194,11 +194,6 @@ bool cupti_load(void)
         return false;
     }
     return load(path, cure);
-}
-
-bool cupti_contains(const void *address)
-{
-    return extent_contains(&code, address);
 }
 
 static const char *result_name(int result)

@@ -88,7 +88,11 @@ extern struct cupti cupti;
 /* Under the tracer's lock. If it returns false it has warned. */
 bool cupti_load(void);
 /* Whether this return address lies in CUPTI. Any thread. */
-bool cupti_contains(const void *address);
+static inline bool cupti_contains(const void *address)
+{
+    extern struct extent cupti_code;
+    return extent_contains(&cupti_code, address);
+}
 /* Whether a function's result is success. If not, it warns, with the consequence and a cure. */
 bool cupti_succeeded(int result, const char *function, const char *consequence);
 

@@ -34,6 +34,13 @@ static int finish_and_kill(pid_t process, int number)
     return kill(process, number);
 }
 
+static void *choose_ours(const char *name)
+{
+    return strcmp(name, "_exit") == 0  ? (void *)finish_and_exit
+           : strcmp(name, "kill") == 0 ? (void *)finish_and_kill
+                                       : NULL;
+}
+
 void ending_watch(void (*finish)(void))
 {
     finish_recording = finish;
@@ -44,8 +51,7 @@ void ending_watch(void (*finish)(void))
     };
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         if (callers[i]) {
-            symbols_redirect(loader_map(callers[i]), "_exit", (void *)finish_and_exit);
-            symbols_redirect(loader_map(callers[i]), "kill", (void *)finish_and_kill);
+            symbols_redirect(loader_map(callers[i]), choose_ours);
         }
     }
 }

@@ -2,22 +2,24 @@
 
 #include "gpu.h"
 #include "hooks.h"
+#include "window.h"
 
 /* A held thread may own a lock that CUPTI needs, such as the loader's. */
 #define LONGEST_HOLD (10 * SECOND)
 
-static _Atomic uint32_t held;
+_Atomic uint32_t hold_is_on;
 static _Thread_local bool holding;
 
 enum hold hold_begin(uint64_t deadline)
 {
-    while (atomic_exchange(&held, 1)) {
-        if (!wait_while(&held, 1, deadline)) {
+    while (atomic_exchange(&hold_is_on, 1)) {
+        if (!wait_while(&hold_is_on, 1, deadline)) {
             return HOLD_BUSY;
         }
     }
     holding = true;
     hooks_need(FOR_HOLD, (struct hooks){.driver = ROLES_ALL});
+    window_recall_leases();
     for (const struct thread *thread = threads; thread; thread = thread->next) {
         while (thread->submitting) {
             if (now() > deadline) {
@@ -37,20 +39,16 @@ void hold_end(void)
     if (holding) {
         holding = false;
         hooks_need(FOR_HOLD, (struct hooks){0});
-        held = 0;
-        wake_all(&held);
+        hold_is_on = 0;
+        wake_all(&hold_is_on);
     }
 }
 
-void hold_pass(struct thread *thread, bool submits)
+void hold_wait(struct thread *thread, bool submits)
 {
-    /* Say so first and look second: then either we see the hold, or the holder sees us. */
-    if (submits) {
-        thread->submitting = true;
-    }
-    for (bool released = true; held && released;) {
+    for (bool released = true; hold_is_on && released;) {
         thread->submitting = false;
-        released = wait_while(&held, 1, now() + LONGEST_HOLD);
+        released = wait_while(&hold_is_on, 1, now() + LONGEST_HOLD);
         thread->submitting = submits;
     }
 }

@@ -9,23 +9,16 @@
 #include "seen.h"
 #include "table.h"
 
-#define SLOT_BITS 17
 #define MAX_PROBES 64
 
-static struct known {
-    void *_Atomic handle;
-    _Atomic uint64_t verdict; /* its generation, and below that the triggers */
-    const char *_Atomic name; /* from the program's lookup */
-} slots[1 << SLOT_BITS];
-
-static _Atomic uint32_t generation = 1;
+struct known_kernels cushim_kernels;
 
 /* NULL if the table is too full; such a kernel is looked up at every launch. */
-static struct known *slot_of(void *handle)
+static struct known_kernel *slot_of(void *handle)
 {
-    uint64_t first = (uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
+    uint64_t first = index_of_address((uintptr_t)handle, KERNEL_SLOT_BITS);
     for (uint64_t i = first; handle && i < first + MAX_PROBES; i++) {
-        struct known *slot = &slots[i % COUNT_OF(slots)];
+        struct known_kernel *slot = &cushim_kernels.slots[i % COUNT_OF(cushim_kernels.slots)];
         void *found = slot->handle;
         if ((!found && atomic_compare_exchange_strong(&slot->handle, &found, handle)) ||
             found == handle) {
@@ -76,7 +69,7 @@ static uint32_t triggers_matching(const char *name)
     return set;
 }
 
-static const char *name_of(void *handle, const struct known *slot)
+static const char *name_of(void *handle, const struct known_kernel *slot)
 {
     /* A launch takes either kind of handle, and each of these refuses the other's. */
     const char *name = NULL;
@@ -89,8 +82,8 @@ static const char *name_of(void *handle, const struct known *slot)
 
 uint32_t kernels_matching(void *handle)
 {
-    struct known *slot = slot_of(handle);
-    uint64_t current = generation;
+    struct known_kernel *slot = slot_of(handle);
+    uint64_t current = cushim_kernels.unloads + 1;
     uint64_t verdict = slot ? slot->verdict : 0;
     if (verdict >> 32 == current || !handle) {
         return (uint32_t)verdict;
@@ -115,7 +108,7 @@ uint32_t kernels_matching(void *handle)
 
 static void set_name(void *handle, const char *name)
 {
-    struct known *slot = slot_of(handle);
+    struct known_kernel *slot = slot_of(handle);
     if (slot && atomic_exchange(&slot->name, name) != name) {
         slot->verdict = 0;
     }
@@ -136,7 +129,7 @@ void kernels_named(void *handle, const char *name)
 
 void kernels_aliased(void *handle, void *original)
 {
-    const struct known *slot = driver.function_name ? NULL : slot_of(original);
+    const struct known_kernel *slot = driver.function_name ? NULL : slot_of(original);
     if (slot) {
         set_name(handle, slot->name);
     }
@@ -144,5 +137,5 @@ void kernels_aliased(void *handle, void *original)
 
 void kernels_forget(void)
 {
-    generation++;
+    cushim_kernels.unloads++;
 }

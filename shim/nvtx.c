@@ -77,7 +77,7 @@ static void fire(const struct range *range, uint32_t direction)
     }
 }
 
-static struct range *open_range(const struct thread *thread, const char *domain, const char *name)
+static struct range *open_range(struct thread *thread, const char *domain, const char *name)
 {
     size_t length = name ? strnlen(name, NAME_BYTES - 1) : 0;
     struct range *range = malloc(sizeof *range + length + 1);
@@ -92,7 +92,7 @@ static struct range *open_range(const struct thread *thread, const char *domain,
         fire(range, config.starts);
     }
     range->edges = window_edges;
-    range->start = now();
+    range->start = clock_read(&thread->clock);
     return range;
 }
 
@@ -104,10 +104,11 @@ static void close_range(struct thread *thread, struct range *range)
                                   ? queue_reserve(&thread->queue, ITEM_RANGE, sizeof *item + size)
                                   : NULL;
     if (item) {
+        uint64_t end = clock_read(&thread->clock); /* the start may be another thread's */
         item->domain = range->domain;
         item->record = (struct range_record){
             .start = range->start,
-            .end = now(),
+            .end = end > range->start ? end : range->start,
             .thread = range->thread,
             .flags = range->id ? RANGE_OF_PROCESS : 0,
         };

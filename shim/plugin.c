@@ -15,7 +15,7 @@
 typedef void hook_function(const void *arguments, int status);
 
 static const struct cushim_plugin *_Atomic plugin;
-static struct extent code;
+struct extent plugin_code;
 
 /* A per-thread form has the plain form's arguments, and so its hook too. */
 static void *find_hook(void *library, const char *when, const struct cushim_entry *entry)
@@ -52,7 +52,7 @@ void plugin_load(void)
             entry->hooks[HOOK_BEFORE] = find_hook(library, "before", entry);
             entry->hooks[HOOK_AFTER] = find_hook(library, "after", entry);
         }
-        extent_measure(&code, library);
+        extent_measure(&plugin_code, library);
         plugin = found;
     }
     dlerror(); /* our failed lookups are not the program's */
@@ -61,11 +61,6 @@ void plugin_load(void)
 bool plugin_is_loaded(void)
 {
     return plugin != NULL;
-}
-
-bool plugin_contains(const void *address)
-{
-    return extent_contains(&code, address);
 }
 
 void plugin_tell(bool opened, uint32_t window, void *context, bool gpu_is_idle)

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "proxy.h"
+#include "sys.h"
 
 /* As the recording begins. If the plugin does not load, it warns. */
 void plugin_load(void);
 bool plugin_is_loaded(void);
 /* Whether this return address lies in the plugin. */
-bool plugin_contains(const void *address);
+static inline bool plugin_contains(const void *address)
+{
+    extern struct extent plugin_code;
+    return extent_contains(&plugin_code, address);
+}
 
 /* With the program held, and `ours` set for the thread. */
 void plugin_tell(bool opened, uint32_t window, void *context, bool gpu_is_idle);

@@ -80,18 +80,24 @@ struct cushim_call {
     const void *config;
     const char *name;
     void **out;
-    /* The shim fills in the rest. */
+    /* cushim_enter fills in the rest. */
     struct thread *thread; /* NULL if the call is only forwarded */
     uint64_t start;
     uint32_t window;
     uint32_t correlation;
+    bool plain; /* it needs nothing but its record */
     bool captured;
     bool hooked;
     bool begins_step;
     bool undecided; /* it fires a start trigger, but may be the call that initialises CUDA */
 };
 
-#define CUSHIM_CALL(index) .entry = &cushim_entries[index], .caller = __builtin_return_address(0)
+#define CUSHIM_CALLER __builtin_return_address(0)
+/* Not an initializer, for which GCC would clear the struct with an instruction that takes 15 ns. */
+#define CUSHIM_CALL(call, index, from, all)                                                        \
+    ((call).entry = &cushim_entries[index], (call).caller = (from), (call).arguments = (all),      \
+     (call).stream = NULL, (call).handle = NULL, (call).config = NULL, (call).name = NULL,         \
+     (call).out = NULL)
 
 /* Finds the real library and points the slots at it. Later calls do nothing. */
 CUSHIM_EXPORT void cushim_bind(struct cushim_proxy *proxy);

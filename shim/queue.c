@@ -4,23 +4,41 @@
 
 #include "writer.h"
 
-#define BLOCK_BYTES 32768
 #define MAX_FULL_BLOCKS 1024
-
-struct block {
-    struct block *_Atomic next; /* set once this one is full */
-    _Atomic size_t used;
-    size_t taken;
-    char items[BLOCK_BYTES];
-};
+#define SPARE_BLOCKS 128
 
 static _Atomic unsigned full_blocks;
 static _Atomic uint64_t dropped[ITEM_TYPES];
 
-static struct block *add_block(struct queue *queue)
+/* Blocks are used again, since each page of a new one costs a fault: microseconds, in a virtual
+ * machine. Only the writer fills a place. */
+static struct block *_Atomic spares[SPARE_BLOCKS];
+
+static struct block *take_block(void)
 {
-    struct block *block = full_blocks < MAX_FULL_BLOCKS ? malloc(sizeof *block) : NULL;
+    struct block *block = NULL;
+    for (size_t i = 0; !block && i < SPARE_BLOCKS; i++) {
+        block = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
+    }
+    return block ? block : malloc(sizeof *block);
+}
+
+static void give_back(struct block *block)
+{
+    for (size_t i = 0; i < SPARE_BLOCKS; i++) {
+        if (!spares[i]) {
+            spares[i] = block;
+            return;
+        }
+    }
+    free(block);
+}
+
+struct block *queue_grow(struct queue *queue, enum item_type type)
+{
+    struct block *block = full_blocks < MAX_FULL_BLOCKS ? take_block() : NULL;
     if (!block) {
+        dropped[type]++;
         return NULL;
     }
     atomic_init(&block->next, NULL);
@@ -40,29 +58,6 @@ static struct block *add_block(struct queue *queue)
     return block;
 }
 
-void *queue_reserve(struct queue *queue, enum item_type type, size_t size)
-{
-    size = padded(size);
-    struct block *block = queue->last;
-    if (!block || block->used + size > BLOCK_BYTES) {
-        block = add_block(queue);
-    }
-    if (!block) {
-        dropped[type]++;
-        return NULL;
-    }
-    struct item *item = (struct item *)(block->items + block->used);
-    item->type = (uint16_t)type;
-    item->size = (uint16_t)size;
-    return item;
-}
-
-void queue_commit(struct queue *queue, const struct item *item)
-{
-    struct block *block = queue->last;
-    atomic_store_explicit(&block->used, block->used + item->size, memory_order_release);
-}
-
 void queue_drain(struct queue *queue, void (*take)(const struct item *item))
 {
     /* Only the blocks that were full when we came, or a busy thread would keep us here. */
@@ -78,7 +73,7 @@ void queue_drain(struct queue *queue, void (*take)(const struct item *item))
             break;
         }
         queue->first = next;
-        free(block);
+        give_back(block);
         full_blocks--;
         block = next;
     }

@@ -5,6 +5,15 @@
 #include "proxy.h"
 #include "sys.h"
 
+#define BLOCK_BYTES 32768
+
+struct block {
+    struct block *_Atomic next; /* set once this one is full */
+    _Atomic size_t used;
+    size_t taken;
+    char items[BLOCK_BYTES];
+};
+
 struct queue {
     struct block *_Atomic first; /* moved on by the writer */
     struct block *last;          /* the owner's */
@@ -34,9 +43,30 @@ struct range_item {
     char name[];
 };
 
+struct block *queue_grow(struct queue *queue, enum item_type type);
+
 /* The owner's two steps. NULL, and the loss is counted, if the writer is too far behind. */
-void *queue_reserve(struct queue *queue, enum item_type type, size_t size);
-void queue_commit(struct queue *queue, const struct item *item);
+static inline void *queue_reserve(struct queue *queue, enum item_type type, size_t size)
+{
+    size = padded(size);
+    struct block *block = queue->last;
+    if (!block || block->used + size > BLOCK_BYTES) {
+        block = queue_grow(queue, type);
+    }
+    if (!block) {
+        return NULL;
+    }
+    struct item *item = (struct item *)(block->items + block->used);
+    item->type = (uint16_t)type;
+    item->size = (uint16_t)size;
+    return item;
+}
+
+static inline void queue_commit(struct queue *queue, const struct item *item)
+{
+    struct block *block = queue->last;
+    atomic_store_explicit(&block->used, block->used + item->size, memory_order_release);
+}
 
 /* The writer's. */
 void queue_drain(struct queue *queue, void (*take)(const struct item *item));

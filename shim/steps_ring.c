@@ -22,7 +22,7 @@ void ring_add(const struct cushim_call *call, int status)
     bool work = has_role(call->entry, ROLES_WORK);
     struct call_record record = {
         .start = call->start,
-        .duration = now() - call->start,
+        .duration = clock_read(&call->thread->clock) - call->start,
         .entry = call->entry->id,
         .result = (uint16_t)status,
         .flags = CALL_FROM_RING | (call->captured && work ? CALL_CAPTURED : 0) |

@@ -1,6 +1,5 @@
 #include "symbols.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -96,7 +95,7 @@ void symbols_retarget(struct link_map *object,
 }
 
 static void redirect_in(struct link_map *object, long table, long table_size, size_t skip,
-                        const char *name, void *replacement)
+                        void *(*choose)(const char *name))
 {
     const ElfW(Rela) *relocations = loader_table(object->l_addr, object->l_ld, table);
     const ElfW(Sym) *symbols = loader_table(object->l_addr, object->l_ld, DT_SYMTAB);
@@ -104,17 +103,22 @@ static void redirect_in(struct link_map *object, long table, long table_size, si
     size_t count = relocations ? loader_tag(object->l_ld, table_size) / sizeof *relocations : 0;
     for (size_t i = skip; i < count; i++) {
         uint64_t info = relocations[i].r_info;
-        if ((ELF64_R_TYPE(info) == JUMP_SLOT || ELF64_R_TYPE(info) == GLOBAL_DATA) &&
-            strcmp(names + symbols[ELF64_R_SYM(info)].st_name, name) == 0) {
+        if (ELF64_R_TYPE(info) != JUMP_SLOT && ELF64_R_TYPE(info) != GLOBAL_DATA) {
+            continue;
+        }
+        /* Most are the object's own, in a library of C++, and their names need not be read in. */
+        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(info)];
+        void *replacement = symbol->st_shndx == SHN_UNDEF ? choose(names + symbol->st_name) : NULL;
+        if (replacement) {
             overwrite((uintptr_t *)(object->l_addr + relocations[i].r_offset),
                       (uintptr_t)replacement);
         }
     }
 }
 
-void symbols_redirect(struct link_map *object, const char *name, void *replacement)
+void symbols_redirect(struct link_map *object, void *(*choose)(const char *name))
 {
     size_t nameless = loader_tag(object->l_ld, DT_RELACOUNT);
-    redirect_in(object, DT_JMPREL, DT_PLTRELSZ, 0, name, replacement);
-    redirect_in(object, DT_RELA, DT_RELASZ, nameless, name, replacement);
+    redirect_in(object, DT_JMPREL, DT_PLTRELSZ, 0, choose);
+    redirect_in(object, DT_RELA, DT_RELASZ, nameless, choose);
 }

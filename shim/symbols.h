@@ -9,5 +9,5 @@
 void symbols_retarget(struct link_map *object,
                       void *(*choose)(const char *name, void *address, void *data), void *data);
 
-/* Makes the object's calls to an imported function go to `replacement`. */
-void symbols_redirect(struct link_map *object, const char *name, void *replacement);
+/* Makes the object's calls to an imported function go to what `choose` returns, unless NULL. */
+void symbols_redirect(struct link_map *object, void *(*choose)(const char *name));

@@ -15,6 +15,13 @@
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
+/* Spreads addresses evenly over a table with that many bits of index. */
+static inline __attribute__((always_inline)) size_t index_of_address(uintptr_t address,
+                                                                     unsigned bits)
+{
+    return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 uint64_t now(void);
 uint64_t wall_now(void);
 void nap(uint64_t duration);

@@ -243,6 +243,11 @@ bool tracer_is_on(void)
     return state == ON;
 }
 
+bool tracer_is_off(void)
+{
+    return state == OFF;
+}
+
 bool tracer_is_timing(void)
 {
     return enabled && !hurried;

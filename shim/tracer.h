@@ -17,6 +17,7 @@ extern _Atomic uint32_t tracer_attachment;
 /* On the program's threads, before and after a call. */
 void tracer_ensure(uint32_t window);
 bool tracer_is_on(void);
+bool tracer_is_off(void);
 /* Whether the work of a window's call that has just returned will have its GPU time. */
 bool tracer_is_timing(void);
 void tracer_release_if_spent(void);

@@ -3,6 +3,7 @@
 #include "control.h"
 #include "event.h"
 #include "hooks.h"
+#include "lease.h"
 #include "process.h"
 #include "seen.h"
 #include "steps.h"
@@ -15,6 +16,10 @@
  * so one atomic step both numbers and admits a launch. At or below zero, launches take the lock. */
 #define ONE_LAUNCH (INT64_C(1) << 32)
 #define LARGEST_BUDGET (UINT64_C(1) << 30)
+/* A lease takes this part of what the gate holds, so that leases shrink as a trigger comes near. */
+#define LEASE_SHARE 16
+#define SMALLEST_LEASE 4
+#define LARGEST_LEASE 65536
 static _Alignas(64) _Atomic int64_t gate;
 static _Alignas(64) _Atomic uint64_t graph_launches;
 
@@ -44,11 +49,16 @@ static const struct trigger *next_launch_trigger(void)
     return first;
 }
 
+static void shut_gate_locked(void)
+{
+    int64_t left = atomic_exchange(&gate, 0) >> 32;
+    launches += budget - (uint64_t)(left > 0 ? left : 0) - lease_recall_all();
+}
+
 static void shut_gate(void)
 {
     pthread_mutex_lock(&lock);
-    int64_t left = atomic_exchange(&gate, 0) >> 32;
-    launches += budget - (uint64_t)(left > 0 ? left : 0);
+    shut_gate_locked();
 }
 
 static void open_gate(void)
@@ -167,13 +177,57 @@ static void fire_launch_trigger(enum phase in, uint64_t launch)
     }
 }
 
-uint32_t window_admit_launch(bool graph)
+/* How many launches a gate with this value can lease out; none in a window. */
+static int64_t lease_from(int64_t value)
+{
+    int64_t share = (uint32_t)value ? 0 : value / ONE_LAUNCH / LEASE_SHARE;
+    return share < SMALLEST_LEASE ? 0 : share < LARGEST_LEASE ? share : LARGEST_LEASE;
+}
+
+static void renew(struct lease *lease)
+{
+    if (!lease_is_due(lease) || pthread_mutex_trylock(&lock) != 0) {
+        return;
+    }
+    /* Asked again: whoever makes the answer no takes the lock afterwards, to recall the leases. */
+    int64_t value = lease_is_due(lease) ? gate : 0;
+    int64_t size = lease_from(value);
+    while (size && !atomic_compare_exchange_weak(&gate, &value, value - size * ONE_LAUNCH)) {
+        size = lease_from(value);
+    }
+    if (size) {
+        lease_grant(lease, (uint64_t)size);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static bool was_counted(struct lease *lease)
+{
+    pthread_mutex_lock(&lock);
+    bool counted = lease_settle(lease);
+    pthread_mutex_unlock(&lock);
+    return counted;
+}
+
+void window_recall_leases(void)
+{
+    shut_gate();
+    open_gate();
+}
+
+uint32_t window_admit_launch(struct thread *thread, bool graph)
 {
     if (graph) {
         atomic_fetch_add_explicit(&graph_launches, 1, memory_order_relaxed);
     }
+    if (thread->lease.in_doubt && was_counted(&thread->lease)) {
+        return 0;
+    }
     int64_t passed = atomic_fetch_sub(&gate, ONE_LAUNCH);
     if (passed >= ONE_LAUNCH) {
+        if (lease_from(passed) && !graph && thread->owner) {
+            renew(&thread->lease);
+        }
         return (uint32_t)passed;
     }
     shut_gate();
@@ -216,7 +270,7 @@ uint64_t window_check_time(void)
     if (!process_uses_cuda || !(window_triggers & config.of_kind[TRIGGER_TIME])) {
         return next;
     }
-    shut_gate();
+    pthread_mutex_lock(&lock);
     const struct trigger *first = NULL;
     EACH_TRIGGER (trigger, window_triggers & config.of_kind[TRIGGER_TIME]) {
         uint64_t due = due_at(trigger);
@@ -224,9 +278,12 @@ uint64_t window_check_time(void)
         next = due < next ? due : next;
     }
     if (first && next <= now()) {
+        shut_gate_locked();
         fire_locked(first);
+        open_gate();
+    } else {
+        pthread_mutex_unlock(&lock);
     }
-    open_gate();
     return next;
 }
 
