@@ -1,6 +1,7 @@
 """`cushim wrap`."""
 
 import argparse
+import ctypes
 import os
 import re
 import shlex
@@ -18,6 +19,7 @@ from cushim.launch.marks import NO_DRIVER, why_no_recording
 from cushim.launch.output import fixed_part, output_pattern, recordings_in
 from cushim.launch.settings import PLAIN_OPTIONS, Settings, check_entry_point, read_settings
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TRIGGERS = """\
 triggers:               as a start                      as a stop
   launch:N              before the Nth launch           after N launches
@@ -153,10 +155,19 @@ def _conclude(settings: Settings, choice: Choice, folder: Path, job: str) -> Non
             signal.signal(number, signal.SIG_IGN)
 
 
+def _prepare_for_arrays() -> None:
+    """Only once the program has ended: it must not inherit the variable."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy starts a thread for each core
+    # Otherwise glibc gives every freed array back to the system, and the next faults it in again.
+    for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):
+        ctypes.CDLL(None).mallopt(option, size)
+
+
 def _summary(settings: Settings, choice: Choice, folder: Path, job: str) -> str:
     files, others = recordings_in(settings.variables["CUSHIM_OUTPUT"], job)
     if not files:
         return why_no_recording(folder)
+    _prepare_for_arrays()
     from cushim.reports.summary import wrap_summary
 
     width = os.get_terminal_size(2).columns if sys.stderr and sys.stderr.isatty() else 0

@@ -113,18 +113,9 @@ bool hardware_enter(enum hardware_state wanted)
     return move_to(wanted);
 }
 
-/* CUPTI's is the wall clock, which can be stepped. Follow steps, but not our own jitter. */
 static bool set_clock(void)
 {
-    uint64_t theirs = 0;
-    uint64_t before = now();
-    int result = pm.GetTimestamp(&theirs);
-    uint64_t spent = now() - before;
-    uint64_t offset = before + spent / 2 - theirs;
-    if ((uint64_t)llabs((int64_t)(offset - clock_offset)) > spent + 2 * MICROSECOND) {
-        clock_offset = offset;
-    }
-    return succeeded(result, "GetTimestamp");
+    return succeeded(follow_clock(pm.GetTimestamp, &clock_offset), "GetTimestamp");
 }
 
 static bool read_sample(size_t index, void (*take)(const struct sample *, uint32_t))

@@ -51,21 +51,12 @@ static bool hand_over(int connection, int client)
            recv(connection, &parcel.byte, 1, 0) == 1;
 }
 
-static uint64_t hash(const char *text)
-{
-    uint64_t sum = UINT64_C(14695981039346656037); /* FNV-1a */
-    for (; *text; text++) {
-        sum = (sum ^ (unsigned char)*text) * UINT64_C(1099511628211);
-    }
-    return sum;
-}
-
 bool meeting_join(const char *uuid, const char *terms, int client, int *listener)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     char *name = address.sun_path + 1;
     append(name, sizeof address.sun_path - 1, "cushim-sampler-%u-%s-%016llx", geteuid(), uuid,
-           (unsigned long long)hash(terms));
+           (unsigned long long)hash_text(terms));
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
     int error = 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++, nap(10 * MILLISECOND)) {

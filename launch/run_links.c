@@ -25,15 +25,6 @@ static bool make_private(const char *folder)
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-static uint64_t hash_of(const char *text)
-{
-    uint64_t hash = UINT64_C(14695981039346656037); /* FNV-1a */
-    for (; *text; text++) {
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
-    }
-    return hash;
-}
-
 static bool leads_to(const char *link, const char *target)
 {
     char found[PATH_MAX] = "";
@@ -47,7 +38,7 @@ char *link_to(const char *target, const char *name)
         char path[PATH_MAX] = "";
         if (parents[i] && *parents[i] == '/' && fits_loader(parents[i]) &&
             append(path, sizeof path, "%s/cushim-links-%u", parents[i], geteuid()) &&
-            make_private(path) && append(path, sizeof path, "/%016" PRIx64, hash_of(target)) &&
+            make_private(path) && append(path, sizeof path, "/%016" PRIx64, hash_text(target)) &&
             make_private(path) && append(path, sizeof path, "/%s", name) &&
             (symlink(target, path) == 0 || (errno == EEXIST && leads_to(path, target)))) {
             return text_of("%s", path);

@@ -128,14 +128,10 @@ const char *peer_value(const struct peer *peer, const char *key)
 
 static int parent_of(int pid)
 {
+    char path[32] = "";
     char text[512] = "";
-    append(text, sizeof text, "/proc/%d/stat", pid);
-    FILE *file = fopen(text, "re");
-    if (!file) {
-        return 0;
-    }
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
+    append(path, sizeof path, "/proc/%d/stat", pid);
+    read_file(path, text, sizeof text - 1);
     const char *state = strrchr(text, ')');
     return state && strlen(state) > 3 ? (int)strtol(state + 3, NULL, 10) : 0;
 }

@@ -7,7 +7,7 @@ import numpy as np
 from cushim.recording.events import number
 from cushim.recording.tables import Column, Recording
 from cushim.reports.grouping import blocks, counts
-from cushim.reports.steps_choice import Choice, choose, choose_unnamed
+from cushim.reports.steps_choice import Choice, choose, choose_unnamed, may_tell
 from cushim.reports.steps_cycles import TOLERANCE, Cycle, Landmark, median, similar
 from cushim.reports.steps_sequence import Sequence, launch_sequence
 from cushim.reports.steps_stored import StoredSequence
@@ -150,7 +150,8 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
         return _follow(sequence.in_context(), other)
     threads = sample.recording.calls.thread
     busy = counts(threads[sample.call], len(sequence.recording.threads))
-    for thread in np.argsort(-busy)[: _THREADS_TRIED if np.count_nonzero(busy) > 1 else 0]:
+    tried = _THREADS_TRIED if np.count_nonzero(busy) > 1 and may_tell(sample) else 0
+    for thread in np.argsort(-busy)[:tried]:
         own = sample.only(threads[sample.call] == thread)
         if len(own) and (other := choose(own, named=True)) and other.telling:
             launches, chosen = sequence.of_thread(int(thread))

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cushim.recording.tables import Column
-from cushim.reports.steps_cycles import Cycle, Traits, find_cycles, median, similar, traits_of
+from cushim.reports.steps_cycles import (
+    RICH_KERNELS,
+    Cycle,
+    Traits,
+    find_cycles,
+    median,
+    similar,
+    traits_of,
+)
 from cushim.reports.steps_sequence import Sequence
 
 _OPTIMIZER = re.compile(r"multi_tensor_apply|adam|sgd|optimizer", re.IGNORECASE)
@@ -79,6 +87,12 @@ def _is_no_fluke(cycle: Cycle) -> bool:
     return sum(regular) >= 16 and (
         max(regular) >= _MIN_PLAIN_TURNS or 2 * len(regular) > len(cycle.landmarks)
     )
+
+
+def may_tell(sequence: Sequence) -> bool:
+    """False if no cycle of these launches, or of some of them, could be telling."""
+    graphs = sequence.is_graph[sequence.recording.calls.entry[sequence.call]]
+    return bool(np.count_nonzero(np.bincount(sequence.token)) >= RICH_KERNELS or graphs.any())
 
 
 def _is_telling(cycle: Cycle, traits: Traits) -> bool:

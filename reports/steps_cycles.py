@@ -14,7 +14,7 @@ from cushim.reports.steps_sequence import Sequence
 TOLERANCE = 0.25
 _MAX_CYCLES = 48
 _TURNS_LOOKED_AT = 5
-_RICH_KERNELS = 8
+RICH_KERNELS = 8
 _INNER_TURNS = 4
 
 
@@ -146,7 +146,7 @@ def _votes(sequence: Sequence, begin: int, end: int) -> tuple[bool, ...]:
     span = sequence.time(np.array([begin, end]))
     return (
         bool(2 * back.sum() > once.sum()),
-        len(tokens) >= _RICH_KERNELS,
+        len(tokens) >= RICH_KERNELS,
         bool(sequence.is_graph[sequence.recording.calls.entry[calls]].any()),
         bool(np.ptp(np.searchsorted(sequence.waits, span))),
         bool(np.ptp(np.searchsorted(sequence.copies, span))),

@@ -1,6 +1,5 @@
 #include "activity.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -27,7 +26,7 @@ static struct buffer {
 } buffers[MAX_BUFFERS];
 
 static _Atomic size_t buffer_count;
-static _Atomic uint64_t clock_offset;
+static uint64_t clock_offset;
 static int64_t kernels_to_come;
 static uint32_t newest_expected; /* a correlation, or 0 */
 static uint64_t discarded_at;
@@ -79,17 +78,7 @@ void activity_take_back(void *context, uint32_t stream, uint8_t *bytes, size_t s
 
 int activity_set_clock(void)
 {
-    uint64_t theirs = 0;
-    uint64_t before = now();
-    int result = cupti.GetTimestamp(&theirs);
-    uint64_t spent = now() - before;
-    /* CUPTI's is the wall clock, which can be stepped. Follow steps, but not our own jitter. */
-    uint64_t offset = before + spent / 2 - theirs;
-    if (result == 0 &&
-        (uint64_t)llabs((int64_t)(offset - clock_offset)) > spent + 2 * MICROSECOND) {
-        clock_offset = offset;
-    }
-    return result;
+    return follow_clock(cupti.GetTimestamp, &clock_offset);
 }
 
 static struct work work_of(uint64_t start, uint64_t end, uint32_t device, uint32_t stream,

@@ -33,12 +33,8 @@ static unsigned long long program_start(void)
     char path[32] = "/proc/self/stat";
     for (unsigned i = 0; i < MAX_ANCESTORS && flags & FORKED_WITHOUT_EXEC; i++) {
         char text[1024] = "";
-        int file = open(path, O_RDONLY | O_CLOEXEC);
-        if (file < 0) {
-            break;
-        }
-        const char *fields = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-        close(file);
+        read_file(path, text, sizeof text - 1);
+        const char *fields = strrchr(text, ')');
         int parent = 0;
         if (!fields || sscanf(fields,
                               ") %*s %d %*s %*s %*s %*s %u "

@@ -39,6 +39,20 @@ uint64_t wall_now(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+/* CUPTI's is the wall clock, which can be stepped. Follow steps, but not our own jitter. */
+int follow_clock(int (*read)(uint64_t *time), uint64_t *offset)
+{
+    uint64_t theirs = 0;
+    uint64_t before = now();
+    int result = read(&theirs);
+    uint64_t spent = now() - before;
+    uint64_t found = before + spent / 2 - theirs;
+    if (result == 0 && (uint64_t)llabs((int64_t)(found - *offset)) > spent + 2 * MICROSECOND) {
+        *offset = found;
+    }
+    return result;
+}
+
 /* Not nanosleep, in which a thread of the program could be cancelled. */
 void nap(uint64_t duration)
 {
@@ -186,6 +200,15 @@ bool append(char *text, size_t size, const char *format, ...)
     int length = vsnprintf(text + used, size - used, format, arguments);
     va_end(arguments);
     return length >= 0 && (size_t)length < size - used;
+}
+
+uint64_t hash_text(const char *text)
+{
+    uint64_t hash = UINT64_C(14695981039346656037); /* FNV-1a */
+    for (; *text; text++) {
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
+    }
+    return hash;
 }
 
 bool starts_with(const char *text, const char *prefix)

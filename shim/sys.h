@@ -24,6 +24,8 @@ static inline __attribute__((always_inline)) size_t index_of_address(uintptr_t a
 
 uint64_t now(void);
 uint64_t wall_now(void);
+/* Updates what must be added to another clock's times to give ours. Returns what `read` did. */
+int follow_clock(int (*read)(uint64_t *time), uint64_t *offset);
 void nap(uint64_t duration);
 
 /* Returns false if the word still has that value at the deadline. */
@@ -67,6 +69,7 @@ void make_folders(char *folder);
 
 /* Adds to a string, as much as fits. Returns false if it did not all fit. */
 PRINTF_LIKE(3) bool append(char *text, size_t size, const char *format, ...);
+uint64_t hash_text(const char *text);
 bool starts_with(const char *text, const char *prefix);
 const char *file_name(const char *path);
 /* An environment variable, or NULL if it is unset or empty. */
