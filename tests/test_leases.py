@@ -24,7 +24,7 @@ BARRIERS = r"""
 #include <sys/syscall.h>
 
 static _Atomic int calls;
-static long (*real)(long, ...);
+#define real ((long (*)(long, ...))dlsym(RTLD_NEXT, "syscall"))
 
 long syscall(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -39,7 +39,6 @@ long syscall(long number, long a, long b, long c, long d, long e, long f)
 /* With one thread this takes no time, and then the proxy's own request takes none either. */
 __attribute__((constructor)) static void register_early(void)
 {
-    real = dlsym(RTLD_NEXT, "syscall");
     real(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
 }
 
