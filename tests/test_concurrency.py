@@ -54,6 +54,16 @@ ssize_t write(int file, const void *bytes, size_t size)
 """
 
 
+def kernels_without_calls(run):
+    with ExitStack() as files:
+        chunks = scan(find([run.output]).sources[0], files).chunks
+        calls, kernels = (
+            np.concatenate([keys_of(batch) for batch in batches(chunks[kind])])
+            for kind in (ChunkType.CALLS, ChunkType.KERNELS)
+        )
+    return len(np.setdiff1d(kernels, calls))
+
+
 def attaches(run):
     count = sum(file.read_bytes().count(b"event\0attach\0") for file in run.output.iterdir())
     print(count, "attaches")
@@ -96,13 +106,16 @@ def test_a_writer_that_lags_behind_an_attach_leaves_no_kernel_without_its_call(l
     run = measure(lab, "fake", script, **settings, env={"LD_PRELOAD": slow})
     check_clean(run, 3000)
     assert attaches(run) > 1
-    with ExitStack() as files:
-        chunks = scan(find([run.output]).sources[0], files).chunks
-        calls, kernels = (
-            np.concatenate([keys_of(batch) for batch in batches(chunks[kind])])
-            for kind in (ChunkType.CALLS, ChunkType.KERNELS)
-        )
-    assert len(np.setdiff1d(kernels, calls)) == 0
+    assert kernels_without_calls(run) == 0
+
+
+@everywhere
+def test_no_thread_launches_on_a_lease_once_cupti_is_attached(lab, place):
+    """A window of one launch has closed again, and leases are out, before CUPTI comes for it."""
+    script = "load b; race 4; sleep 300; launch b; sleep 100; join"
+    run = measure(lab, place, script, start="kernel:b", stop="launch:1")
+    check_clean(run, ran(run))
+    assert (sum(run.kernels.values()), kernels_without_calls(run)) == (1, 0)
 
 
 @everywhere

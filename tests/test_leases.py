@@ -87,7 +87,6 @@ def test_a_window_opens_on_the_very_launch(lab, place, between, start, first):
 @everywhere
 @pytest.mark.parametrize("length", [1, 50])
 def test_windows_far_apart_among_eight_threads_hold_every_launch(lab, place, length):
-    """A window of one launch has closed again by the time that CUPTI is attached for it."""
     settings = {"start": "launch:20000", "stop": f"launch:{length}", "repeat": "forever"}
     run = measure(lab, place, f"{LEASED}; race 8 200000; join", **settings, timeout=120)
     check_clean(run, 201000)

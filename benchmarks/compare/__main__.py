@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("-o", "--output", type=Path, default=Path("build/compare"), help="a folder for results")
     add("--only", nargs="*", choices=PARTS, default=list(PARTS), help="keep the others' results")
-    add("--scale", type=float, default=1.0, help="run longer or shorter; 1 takes about 5 minutes")
+    add("--scale", type=float, default=1.0, help="run longer or shorter; 1 takes about 8 minutes")
     add("--fake", action="store_true", help="use the tests' fake driver, as without a GPU")
     return parser.parse_args()
 

@@ -108,8 +108,12 @@ class Contender:
             result |= self.ask("end_torch")
         if self.name not in (*WRAPPED, "nsys"):
             return result
+        program = Path("/proc", str(self.ask("describe")["pid"]))
         began = time.monotonic()
         self._connect().send(None)
+        while program.exists() and time.monotonic() < began + PATIENCE:
+            time.sleep(0.005)
+        result["exit_seconds"] = time.monotonic() - began
         result["status"] = self._process.wait(PATIENCE)
         if self.name in WRAPPED:
             result["seconds"] = time.monotonic() - began

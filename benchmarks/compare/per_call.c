@@ -1,6 +1,7 @@
 /* Times a call through the proxy and directly, in turns, on several threads at once.
- * Usage: per_call REAL_DRIVER launch|query THREADS ROUNDS CALLS
- * Prints each round's CPU nanoseconds a call: direct, proxied.
+ * Usage: per_call REAL_DRIVER launch|query|counter THREADS ROUNDS CALLS
+ * Prints each round's CPU nanoseconds a call: direct, proxied. For `counter`, the least that timing
+ * a call can cost takes the proxy's place.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -23,6 +24,23 @@ static void *functions[2], *kernel;
 static int launching, threads, rounds, calls;
 static pthread_barrier_t barrier;
 static double times[MAX_THREADS][2];
+
+static void read_counter(void)
+{
+#ifdef __x86_64__
+    __asm__ volatile("rdtsc" ::: "rax", "rdx");
+#else
+    __asm__ volatile("mrs x9, cntvct_el0" ::: "x9");
+#endif
+}
+
+static int query_between_readings(void **context)
+{
+    read_counter();
+    int status = ((query *)functions[0])(context);
+    read_counter();
+    return status;
+}
 
 /* One loop for both, so that they differ in nothing but the address. */
 __attribute__((noinline, noclone)) static double time_calls(void *function)
@@ -104,7 +122,7 @@ int main(int count, char **arguments)
     }
     const char *name = launching ? "cuLaunchKernel" : "cuCtxGetCurrent";
     functions[0] = dlsym(real, name);
-    functions[1] = dlsym(proxy, name);
+    functions[1] = strcmp(arguments[2], "counter") ? dlsym(proxy, name) : query_between_readings;
     pthread_barrier_init(&barrier, NULL, (unsigned)threads);
     pthread_t running[MAX_THREADS];
     for (long i = 0; i < threads; i++) {

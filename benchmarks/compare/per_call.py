@@ -18,6 +18,7 @@ CASES = {
     "kernel_1": ("launch", 1, _KERNEL),
     "kernel_8": ("launch", 8, _KERNEL),
     "calls": ("query", 1, {"CUSHIM_START": "context", "CUSHIM_MEASURE": "calls"}),
+    "counter": ("counter", 1, {}),
 }
 
 
@@ -33,8 +34,9 @@ def _without_launches(machine: Machine) -> Path:
 
 def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]) -> None:
     program = machine.compile("per_call", "per_call.c", flags=[])
-    drivers = {"query": machine.driver, "launch": _without_launches(machine)}
-    rounds = max(int(100 * scale), 10)
+    drivers = dict.fromkeys(["query", "counter"], machine.driver)
+    drivers["launch"] = _without_launches(machine)
+    rounds = max(int(400 * scale), 10)
     for case, (call, threads, variables) in CASES.items():
         folder = Path(tempfile.mkdtemp(dir=machine.folder))
         output = {"CUSHIM_OUTPUT": str(folder)} if variables else {}

@@ -10,6 +10,7 @@ from paired import (
     MISSED,
     UNDECIDED,
     UNMEASURED,
+    Estimate,
     Round,
     added,
     at_most,
@@ -94,9 +95,19 @@ def _noise(rounds: list[Round]) -> float:
     return added(rounds, "bare_again").value
 
 
+def _added_ns(results: Results, case: str) -> Estimate:
+    return median_of(each["proxy"] - each["bare"] for each in _need(results, "calls", case))
+
+
 def per_call(case: str, limit: float, results: Results) -> Finding:
-    cost = median_of(each["proxy"] - each["bare"] for each in _need(results, "calls", case))
-    return cost.text(".1f" if limit < 10 else ".0f", "ns"), at_most(cost, limit)
+    cost = _added_ns(results, case)
+    return cost.text(".1f" if limit <= 10 else ".0f", "ns"), at_most(cost, limit)
+
+
+def recorded_call(results: Results) -> Finding:
+    text, verdict = per_call("calls", 40, results)
+    floor = _added_ns(results, "counter").value
+    return f"{text}; reading the processor's counter twice {floor:.0f} ns", verdict
 
 
 def against_floor(work: str, results: Results) -> Finding:
@@ -155,10 +166,23 @@ def _pauses(results: Results, phase: str) -> list[float]:
     return [(pick(times) - statistics.median(times)) / 1e6 for times in series]
 
 
+def _listed(values: list[float], form: str) -> str:
+    return ", ".join(format(value, form) for value in values)
+
+
 def pause(phase: str, results: Results) -> Finding:
-    pauses = _pauses(results, phase)
-    lengths = ", ".join(f"{each['seconds']:g}" for each in results["windows"]["series"])
-    text = f"{', '.join(f'{each:.1f}' for each in pauses)} ms, for windows of {lengths} s"
+    pauses, series = _pauses(results, phase), results["windows"]["series"]
+    first, later = (
+        [pause for pause, each in zip(pauses, series, strict=True) if each["first"] == wanted]
+        for wanted in (True, False)
+    )
+    floor = [(times[0] - statistics.median(times)) / 1e6 for times in results["windows"]["floor"]]
+    lengths = [each["seconds"] for each in series if not each["first"]]
+    text = (
+        f"a process's first: {_listed(first, '.0f')} ms"
+        + (f" (floor {_listed(floor, '.0f')})" if phase == "in" else "")
+        + f"; later ones of {_listed(lengths, 'g')} s: {_listed(later, '.0f')} ms"
+    )
     return text, _holds(max(pauses) <= 50)
 
 
@@ -167,7 +191,7 @@ def always_on(results: Results) -> Finding:
     rounds = _rounds(results, "small_step", "recording")
     steps = sum(len(each["in"]) for each in _need(results, "windows", "series"))
     launches = _need(results, "windows", "kernels") / steps
-    armed_ns = median_of(e["proxy"] - e["bare"] for e in _need(results, "calls", "launch_1")).value
+    armed_ns = _added_ns(results, "launch_1").value
     armed = 100 * launches * armed_ns / statistics.median(map(baseline, rounds)) * 59 / 60
     pauses = sum(statistics.median(_pauses(results, phase)) for phase in ("in", "after")) / 600
     window, low, high = (each / 60 for each in added(rounds, "recording"))
@@ -217,7 +241,8 @@ def disk(results: Results) -> Finding:
 
 def summary(results: Results) -> Finding:
     ours, theirs, kernels = _million(results, "seconds")
-    text = f"{ours:.1f} s for {kernels:,} kernels"
+    leaving = results["million"]["recording"]["exit_seconds"]
+    text = f"{ours:.1f} s for {kernels:,} kernels, of which the program's exit {leaving:.1f}"
     verdict = worst([_holds(ours <= 2), MET if kernels >= 10**6 else UNDECIDED])
     if theirs is None:
         return text, worst([verdict, UNMEASURED])
@@ -231,7 +256,7 @@ TARGETS: list[tuple[str, str, Callable[[Results], Finding]]] = [
         for kind in ("launch", "kernel")
         for threads, case in (("1 thread", f"{kind}_1"), ("8 threads", f"{kind}_8"))
     ),
-    ("`--measure calls`, per call", "40 ns", partial(per_call, "calls", 40)),
+    ("`--measure calls`, per call", "40 ns", recorded_call),
     *(
         (f"Recording, {WORKS[work]}", "1.1 times the floor's", partial(against_floor, work))
         for work in ("one_thread", "eight_threads")

@@ -1,6 +1,5 @@
 """All contenders stay alive, and take turns on the GPU in a new order each round."""
 
-import itertools
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -20,8 +19,9 @@ UNITS = {
     "graph_replay": 8,
     "full_step": 1,
 }
-SECONDS = 85  # with setting up
-FULL_STEP_EVERY = 2
+# Rounds in one pass over all the work. The shortest is the noisiest, and the cheapest to repeat.
+ROUNDS = dict.fromkeys(UNITS, 2) | {"one_thread": 6, "eight_threads": 6, "full_step": 1}
+SECONDS = 180  # after setting up
 TURN_PATIENCE = 20
 _EVERYWHERE = ["bare", "bare_again", "idle", "armed", "recording", "after"]
 _FLOORS = ["floor", "floor_callbacks"]
@@ -96,7 +96,7 @@ def _entries(machine: Machine) -> dict[str, list[str]]:
 
 def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]) -> None:
     result |= {"rounds": {}, "recorded": {}, "failures": {}}
-    entries, end = _entries(machine), time.monotonic() + SECONDS * scale
+    entries = _entries(machine)
     with ExitStack() as stack:
         field = Field([stack.enter_context(Contender(machine, name)) for name in entries], result)
         field.works = {name: [] for name in entries}
@@ -111,15 +111,12 @@ def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[
         field.together(prepare)
         field.together(field.warm_up)
         save()
-        order = random.Random(0)
-        for number in itertools.count():
-            for work in UNITS:
-                due = work != "full_step" or number % FULL_STEP_EVERY == 0
-                if times := due and field.play(work, order):
+        order, end = random.Random(0), time.monotonic() + SECONDS * scale
+        while time.monotonic() < end:
+            for work, count in ROUNDS.items():
+                for times in filter(None, (field.play(work, order) for _ in range(count))):
                     result["rounds"].setdefault(work, []).append(times)
             save()
-            if time.monotonic() > end:
-                break
 
         def describe(contender: Contender) -> None:
             result["recorded"][contender.name] = contender.ask("describe")

@@ -101,16 +101,26 @@ class Worker:
             times.append(self._timed(work, 1))
         return times
 
+    def _series_after(self, edge: Callable[[], None], work: str, seconds: float) -> list[int]:
+        """The first unit's time includes the edge's."""
+        began = time.perf_counter_ns()
+        edge()
+        call = time.perf_counter_ns() - began
+        first, *rest = self.series(work, seconds)
+        return [call + first, *rest]
+
     def window(self, work: str, seconds: float, after: float) -> dict[str, list[int]]:
-        """The time of each unit in a window, with the call that opens it, and after it."""
-        result = {}
-        for phase, edge, length in (("in", self.start, seconds), ("after", self.stop, after)):
-            began = time.perf_counter_ns()
-            edge()
-            call = time.perf_counter_ns() - began
-            result[phase] = self.series(work, length)
-            result[phase][0] += call
-        return result
+        """The time of each unit in a window, and after it."""
+        return {
+            "in": self._series_after(self.start, work, seconds),
+            "after": self._series_after(self.stop, work, after),
+        }
+
+    def floor_window(self, cupti: str, work: str, seconds: float) -> list[int]:
+        path = os.fsencode(loaded("libcupti.so") or cupti)
+        return self._series_after(
+            lambda: check(self.library.floor_start(path, False), "starting CUPTI"), work, seconds
+        )
 
     def launch(self, count: int) -> int:
         """Returns the resident bytes afterwards."""
@@ -149,6 +159,7 @@ class Worker:
         modules = [sys.modules[name] for name in ("torch", "transformers") if name in sys.modules]
         return {
             "versions": {module.__name__: str(module.__version__) for module in modules},
+            "pid": os.getpid(),
             "proxy": bool(loaded("libcushim.so")),
             "cupti": loaded("libcupti.so"),
             "nsys": bool(loaded("libToolsInjection")),
