@@ -123,6 +123,9 @@ int main(int count, char **arguments)
     const char *name = launching ? "cuLaunchKernel" : "cuCtxGetCurrent";
     functions[0] = dlsym(real, name);
     functions[1] = strcmp(arguments[2], "counter") ? dlsym(proxy, name) : query_between_readings;
+    /* A proxy's first launches cost more, until the kernel has granted what its leases need. */
+    time_calls(functions[1]);
+    nanosleep(&(struct timespec){0, 200000000}, NULL);
     pthread_barrier_init(&barrier, NULL, (unsigned)threads);
     pthread_t running[MAX_THREADS];
     for (long i = 0; i < threads; i++) {
