@@ -172,7 +172,7 @@ def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
     # Set-up may have used the same kernel. The first step is often longer, but never much shorter.
     witnesses = witnesses[np.append(True, gaps >= (1 - 2 * TOLERANCE) * step.period)]
     leads = sequence.positions_of(_lead(inner).token)
-    before = np.searchsorted(leads, witnesses, side="right")
+    before = _count_up_to(leads, witnesses)
     size = median(np.diff(before)) if step is not inner and len(before) > 1 else 1
     before = before[(before >= size) & (np.diff(before, prepend=-1) > 0)]
     begins, ends = leads[before - size], np.append(leads, len(sequence))[before]
@@ -181,6 +181,13 @@ def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
         begins, ends = begins - shift, np.where(ends < len(sequence), ends - shift, ends)
     cuts = _whole(sequence, begins, ends)
     return _Cuts(cuts.begins, cuts.ends, size, choice.telling)
+
+
+def _count_up_to(positions: Column, limits: Column) -> Column:
+    """A loop of one kernel has a landmark at every launch, and needs no search."""
+    if np.array_equal(positions, limits):
+        return np.arange(1, len(limits) + 1)
+    return np.searchsorted(positions, limits, side="right")
 
 
 def _reliable(cycle: Cycle) -> list[Landmark]:
@@ -202,7 +209,7 @@ def _lead(cycle: Cycle) -> Landmark:
     witnesses = _witness(cycle).at
     firsts = []
     for landmark in _reliable(cycle):
-        before = np.searchsorted(landmark.at, witnesses, side="right")
+        before = _count_up_to(landmark.at, witnesses)
         if before[0] and np.mean(np.diff(before) > 0) > 0.95:
             firsts.append((landmark.at[before[0] - 1], landmark))
     return min(firsts, key=lambda each: each[0])[1]

@@ -120,7 +120,8 @@ def _lasts(sequence: Sequence, cycle: Cycle, traits: Traits) -> bool:
     loading = traits.copies and traits.waits and not traits.rich and not _downloads(sequence, cycle)
     needed_ns = (2000 if loading else 250 if traits.rich else 100) * _MILLISECOND
     # Short windows on one part of each step hold a few of its layers apiece.
-    turns_needed = _MIN_PLAIN_TURNS * len(np.unique(sequence.window[cycle.begins]))
+    windows = 1 + np.count_nonzero(np.diff(sequence.window[cycle.begins]))
+    turns_needed = _MIN_PLAIN_TURNS * int(windows)
     alone = cycle.begins[0] <= 2 * cycle.period and cycle.ends[-1] + 2 * cycle.period >= len(
         sequence
     )

@@ -78,6 +78,10 @@ def similar(lengths: Column | int, period: int) -> Column:
 def median(values: Column) -> int:
     """One of the values: the lower, of two in the middle."""
     middle = (len(values) - 1) // 2
+    # Lengths of steps are mostly equal, which is the slowest case for a partition.
+    guess = values[middle]
+    if np.count_nonzero(values < guess) <= middle < np.count_nonzero(values <= guess):
+        return int(guess)
     return int(np.partition(values, middle)[middle])
 
 

@@ -1,6 +1,7 @@
 #include "queue.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "writer.h"
 
@@ -20,7 +21,8 @@ static struct block *take_block(void)
     for (size_t i = 0; !block && i < SPARE_BLOCKS; i++) {
         block = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
     }
-    return block ? block : malloc(sizeof *block);
+    /* The writer's core has read it. Clearing fetches it at once, and not a line at each call. */
+    return block ? memset(block, 0, sizeof *block) : malloc(sizeof *block);
 }
 
 static void give_back(struct block *block)

@@ -2,10 +2,13 @@
 
 import csv
 import io
+import statistics
 
 import loops
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from loops import BACKWARD, FORWARD, OPTIMIZER, TRAIN, WAIT, made_up, recorded
 from synthetic import process_of
 
@@ -13,6 +16,7 @@ from cushim.cli import main
 from cushim.recording.find import find
 from cushim.recording.read import read
 from cushim.reports.steps import NO_STEP, find_steps
+from cushim.reports.steps_cycles import median
 
 
 def steps_of(folder, rows, **how):
@@ -127,3 +131,9 @@ def test_the_table_and_the_csv_show_the_steps(tmp_path, capsys):
     assert main(["report", str(tmp_path), "--format", "csv"]) == 0
     rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
     assert [row["launches_per_step"] for row in rows if row["section"] == "steps"] == ["4157"]
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=12))
+def test_the_median_of_lengths_is_the_lower_middle_one(lengths):
+    assert median(np.array(lengths)) == statistics.median_low(lengths)
