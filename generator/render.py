@@ -31,13 +31,20 @@ class _Row:
     per_thread: bool
     leased: bool  # a lease can count it; see shim/lease.h
 
+    @property
+    def wrapper(self) -> str:
+        """What its slot holds while its calls are needed."""
+        return f"{'count' if self.leased else 'wrap'}_{self.name}"
+
 
 def _row(index: int, entry_point: EntryPoint) -> _Row:
     name, prototype = entry_point.name, entry_point.prototype
     returns = _RESULTS.get(prototype.result.declared, "OTHER") if prototype else "STATUS"
     role, shown = role_of(entry_point)
     per_thread = name.endswith(("_ptsz", "_ptds"))
-    leased = role == "LAUNCH" and "handle" in shown and returns == "STATUS"
+    types = [each.lowered for each in prototype.parameters] if prototype else []
+    by_value = any(each.startswith(("struct ", "union ")) for each in types)
+    leased = role == "LAUNCH" and "handle" in shown and returns == "STATUS" and not by_value
     return _Row(index, name, prototype, role, shown, returns, per_thread, leased)
 
 
@@ -89,6 +96,7 @@ def render_project(driver: Api, runtimes: Sequence[Api], target: Path) -> None:
         for name in names:
             write(name, folder, api, rows=rows)
         if api is driver:
+            write("leases.c", folder, api, rows=rows)
             write("cushim_arguments.h", target / "include", api, rows=rows)
     write("empty.c", target / "driver", driver)
     write(

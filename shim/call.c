@@ -34,9 +34,7 @@ static inline struct thread *calling_thread(const struct cushim_call *call)
     if (!thread || thread->ours || cupti_contains(call->caller) || plugin_contains(call->caller)) {
         return NULL;
     }
-    /* An enclosing call lies higher on the stack. One that does not was left by a longjmp. */
-    const struct cushim_call *outer = thread->calls[call->entry->layer];
-    return (uintptr_t)outer > (uintptr_t)call ? NULL : thread;
+    return encloses(thread->calls[call->entry->layer], call) ? NULL : thread;
 }
 
 static bool may_initialise(const struct cushim_call *call)
@@ -67,7 +65,7 @@ static uint32_t admit_launch(struct cushim_call *call)
     if (matching) {
         window_match(matching & config.starts);
     }
-    uint32_t window = window_admit_launch(call->thread, graph);
+    uint32_t window = window_admit_launch(call);
     if (matching && window && window == window_current) {
         window_match(matching & config.stops);
     }
@@ -179,7 +177,8 @@ void *cushim_enter(struct cushim_call *call)
     if (!thread) {
         return entry->real;
     }
-    uint32_t window = is_plain(entry) ? window_current : 0;
+    /* After a longjmp, only the full way clears what the call that was left had set. */
+    uint32_t window = is_plain(entry) && !thread->calls[entry->layer] ? window_current : 0;
     call->start = 0;
     call->window = window;
     call->correlation = 0;

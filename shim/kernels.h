@@ -21,7 +21,7 @@ extern CUSHIM_EXPORT struct known_kernels cushim_kernels;
 uint32_t kernels_matching(void *handle);
 
 /* True only if one look at the table shows that it matches none. */
-static inline __attribute__((always_inline)) bool kernels_cannot_match(const void *handle)
+static inline bool kernels_cannot_match(const void *handle)
 {
     const struct known_kernel *slot =
         &cushim_kernels.slots[index_of_address((uintptr_t)handle, KERNEL_SLOT_BITS)];

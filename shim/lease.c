@@ -75,12 +75,9 @@ uint64_t lease_recall_all(void)
     return unused;
 }
 
-bool lease_settle(struct lease *lease)
+bool lease_counted_last(const struct lease *lease)
 {
-    bool counted = lease->used == lease->limit;
-    lease->used = lease->limit;
-    lease->in_doubt = false;
-    return counted;
+    return lease->used == lease->limit;
 }
 
 void cushim_launch_failed(int status)

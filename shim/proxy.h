@@ -80,6 +80,7 @@ struct cushim_call {
     const void *config;
     const char *name;
     void **out;
+    bool in_doubt; /* see lease.h */
     /* cushim_enter fills in the rest. */
     struct thread *thread; /* NULL if the call is only forwarded */
     uint64_t start;
@@ -92,12 +93,18 @@ struct cushim_call {
     bool undecided; /* it fires a start trigger, but may be the call that initialises CUDA */
 };
 
+/* An enclosing call lies higher on the stack. One that does not was left by a longjmp. */
+static inline bool encloses(const struct cushim_call *outer, const struct cushim_call *call)
+{
+    return (uintptr_t)outer > (uintptr_t)call;
+}
+
 #define CUSHIM_CALLER __builtin_return_address(0)
 /* Not an initializer, for which GCC would clear the struct with an instruction that takes 15 ns. */
 #define CUSHIM_CALL(call, index, from, all)                                                        \
     ((call).entry = &cushim_entries[index], (call).caller = (from), (call).arguments = (all),      \
      (call).stream = NULL, (call).handle = NULL, (call).config = NULL, (call).name = NULL,         \
-     (call).out = NULL)
+     (call).out = NULL, (call).in_doubt = false)
 
 /* Finds the real library and points the slots at it. Later calls do nothing. */
 CUSHIM_EXPORT void cushim_bind(struct cushim_proxy *proxy);

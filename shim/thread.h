@@ -12,7 +12,6 @@ struct lease {
     _Atomic uint64_t limit;
     uint64_t recalled_limit; /* during a recall */
     bool by_name;            /* a kernel: trigger is armed */
-    bool in_doubt;           /* a launch met a recall, which may have counted it */
 };
 
 struct thread {
@@ -41,7 +40,7 @@ extern struct thread *_Atomic threads;
  * thread-local storage costs a call to the loader, or else space that the program may need. */
 extern CUSHIM_EXPORT struct thread *_Atomic cushim_thread_list[1 << THREAD_LIST_BITS];
 
-static inline __attribute__((always_inline)) uintptr_t thread_pointer(void)
+static inline uintptr_t thread_pointer(void)
 {
     uintptr_t pointer = 0;
 #ifdef __x86_64__
@@ -52,7 +51,7 @@ static inline __attribute__((always_inline)) uintptr_t thread_pointer(void)
     return pointer;
 }
 
-static inline __attribute__((always_inline)) struct thread *thread_if_listed(void)
+static inline struct thread *thread_if_listed(void)
 {
     uintptr_t pointer = thread_pointer();
     struct thread *thread = atomic_load_explicit(

@@ -201,10 +201,10 @@ static void renew(struct lease *lease)
     pthread_mutex_unlock(&lock);
 }
 
-static bool was_counted(struct lease *lease)
+static bool was_counted(const struct lease *lease)
 {
     pthread_mutex_lock(&lock);
-    bool counted = lease_settle(lease);
+    bool counted = lease_counted_last(lease);
     pthread_mutex_unlock(&lock);
     return counted;
 }
@@ -215,12 +215,14 @@ void window_recall_leases(void)
     open_gate();
 }
 
-uint32_t window_admit_launch(struct thread *thread, bool graph)
+uint32_t window_admit_launch(const struct cushim_call *call)
 {
+    struct thread *thread = call->thread;
+    bool graph = call->entry->role == ROLE_GRAPH_LAUNCH;
     if (graph) {
         atomic_fetch_add_explicit(&graph_launches, 1, memory_order_relaxed);
     }
-    if (thread->lease.in_doubt && was_counted(&thread->lease)) {
+    if (call->in_doubt && was_counted(&thread->lease)) {
         return 0;
     }
     int64_t passed = atomic_fetch_sub(&gate, ONE_LAUNCH);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config.h"
-#include "thread.h"
+#include "sys.h"
 
 enum phase { PHASE_OFF, PHASE_ARMED, PHASE_OPEN, PHASE_DONE };
 
@@ -19,7 +19,7 @@ static inline uint32_t window_newest(void)
 
 void window_arm(void);
 /* Counts a launch, and returns the window that it belongs to, or 0. */
-uint32_t window_admit_launch(struct thread *thread, bool graph);
+uint32_t window_admit_launch(const struct cushim_call *call);
 /* Before launches come to need more than counting; see lease.h. */
 void window_recall_leases(void);
 /* Counts a match for each of these triggers that can fire now. Returns whether one did. */

@@ -49,10 +49,55 @@ __attribute__((destructor)) static void tell(void)
 """
 SETTING_UP = 2  # registering, and a trial
 
+# As a timeout's signal handler may, it leaves a launch by a longjmp.
+LEAVING_DRIVER = r"""
+#include <setjmp.h>
+
+int cuLaunchKernel(void *kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared,
+                   void *stream, void *back, void *extra)
+{
+    if (back) {
+        longjmp(back, 1);
+    }
+    return 0;
+}
+"""
+LEAVES = r"""
+#include <setjmp.h>
+
+#include "program.h"
+
+int main(int count, char **arguments)
+{
+    static jmp_buf back;
+    static int made;
+    use_device(0);
+    CUfunction function = kernel("k");
+    setjmp(back);
+    while (made++ < 3000) {
+        void *to = made == atoi(arguments[1]) ? back : NULL;
+        CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, to, NULL));
+        pause_for(made == 1 ? 300 * MS : 0);
+    }
+}
+"""
+
 
 @pytest.fixture
 def spied(lab):
     return {"LD_PRELOAD": lab.compile(BARRIERS, link=(), flags=["-shared", "-fPIC"])}
+
+
+def driver_with(lab, source):
+    """The fake driver, but for the functions of that source."""
+    flags = ["-shared", "-fPIC", "-Wl,--no-as-needed"]
+    # The driver's name is also the proxy's, so it is linked through a path that leads to it.
+    link = lab.folder / "driver.so"
+    link.symlink_to(lab.compile(source, link=(), flags=flags))
+    library = lab.compile(source, link=(), flags=[*flags, str(link)])
+    link.unlink()
+    link.symlink_to(build.driver() / "libcuda.so.1")
+    return library
 
 
 def recalls(run):
@@ -97,20 +142,22 @@ def test_windows_far_apart_among_eight_threads_hold_every_launch(lab, place, len
 
 
 def test_no_launch_is_lost_or_counted_twice_when_it_meets_a_recall(lab, spied):
-    flags = ["-shared", "-fPIC", "-Wl,--no-as-needed"]
-    source = "int cuLaunchKernel(void) { return 0; }"
-    # The driver's name is also the proxy's, so it is linked through a path that leads to it.
-    link = lab.folder / "driver.so"
-    link.symlink_to(lab.compile(source, link=(), flags=flags))
-    quick = lab.compile(source, link=(), flags=[*flags, str(link)])
-    link.unlink()
-    link.symlink_to(build.driver() / "libcuda.so.1")
+    quick = driver_with(lab, "int cuLaunchKernel(void) { return 0; }")
     settings = {"start": "profiler", "stop": "profiler", "repeat": "100000", "measure": "none"}
     variables = spied | {"CUSHIM_REAL_LIBCUDA": quick}
     run = lab.measure(lab.compile(COUNTING), "4", "3000", "100", **settings, env=variables)
     assert (run.status, run.stderr) == (0, ""), run
     assert f"{counted(run)} launches\n" in run.stdout
     assert recalls(run) > 20
+
+
+@pytest.mark.parametrize("left", [1, 100, 2002], ids=["before a lease", "on one", "in the window"])
+def test_launches_are_still_counted_after_a_longjmp_out_of_one(lab, spied, left):
+    variables = spied | {"CUSHIM_REAL_LIBCUDA": driver_with(lab, LEAVING_DRIVER)}
+    settings = {"start": "launch:2000", "stop": "launch:5", "measure": "calls"}
+    run = lab.measure(lab.compile(LEAVES), str(left), **settings, env=variables)
+    assert (run.status, run.stderr) == (0, ""), run
+    assert [window[2:] for window in windows(run)] == [(2000, 5)]
 
 
 @pytest.mark.parametrize("refused_from", [1, 2, 3])
