@@ -65,7 +65,18 @@ def test_a_verdict_takes_the_same_kernels_and_a_difference_beyond_the_noise(resu
 
 
 def test_it_runs_on_the_fake_driver(tmp_path):
-    options = ["--fake", "--scale", "0.01", "--only", "calls", "turns", "windows", "-o", tmp_path]
+    options = [
+        "--fake",
+        "--scale",
+        "0.01",
+        "--only",
+        "calls",
+        "turns",
+        "windows",
+        "million",
+        "-o",
+        tmp_path,
+    ]
     done = subprocess.run(
         [sys.executable, COMPARE, *options], capture_output=True, text=True, timeout=300
     )
@@ -76,6 +87,7 @@ def test_it_runs_on_the_fake_driver(tmp_path):
     assert all(row["figure"] and row["figure"] in done.stdout for row in per_call)
     assert float(per_call[5]["figure"].split()[0]) > float(per_call[0]["figure"].split()[0])
     assert all("first" in row["figure"] for row in verdicts if row["what"].startswith("Pause"))
+    assert "s for 10,000 kernels" in verdicts[-1]["figure"]
     recorded = json.loads((tmp_path / "turns.json").read_text())["recorded"]
     assert recorded["recording"]["kernels"] == recorded["floor"]["kernels"] > 10000
     assert recorded["after"]["kernels"] == 500

@@ -26,6 +26,10 @@ WRAPPED = {
 }
 # By default nsys times a graph as a whole, and the others time its kernels.
 _NSYS = ["-t", "cuda", "--sample=none", "--cpuctxsw=none", "--cuda-graph-trace=node"]
+_NSYS_KERNELS = """
+select count(*), sum(start + (select utcEpochNs from TARGET_INFO_SESSION_START_TIME) > ?)
+from CUPTI_ACTIVITY_KIND_KERNEL
+"""
 
 
 class Failure(Exception):
@@ -40,6 +44,7 @@ class Contender:
         self._listener.bind(address := str(self.folder / "socket"))
         self._listener.listen()
         self._connection: Connection | None = None
+        self._began_ns = 0
         launcher, variables = self._launcher()
         with (self.folder / "log").open("w") as log:
             self._process = subprocess.Popen(
@@ -98,6 +103,11 @@ class Contender:
             self.ask("start_torch")
         elif self.name in ("recording", "after"):
             self.ask("start")
+        elif self.name == "nsys":
+            # It has recorded the set-up too. A pause sets that apart, whatever its clock's error.
+            time.sleep(0.3)
+            self._began_ns = time.time_ns()
+            time.sleep(0.3)
 
     def end(self) -> dict[str, Any]:
         """What it recorded. `seconds` run from the end of the work until there is a result."""
@@ -123,14 +133,14 @@ class Contender:
         return result
 
     def _nsys_result(self) -> dict[str, Any]:
-        """The copy of nsys inside Nsight Compute collects, but cannot read what it collected."""
+        """Without its QdstrmImporter, nsys collects but cannot read what it collected."""
         size = sum(file.stat().st_size for file in self.folder.glob("trace.*"))
         command = [str(self.machine.nsys), "export", "-t", "sqlite", "-o", "db", "trace.nsys-rep"]
         if (self.folder / "trace.nsys-rep").exists():
             subprocess.run(command, cwd=self.folder, capture_output=True)
         with suppress(sqlite3.Error), closing(sqlite3.connect(self.folder / "db")) as database:
-            query = "select count(*) from CUPTI_ACTIVITY_KIND_KERNEL"
-            return {"bytes": size, "kernels": database.execute(query).fetchone()[0]}
+            total, kernels = database.execute(_NSYS_KERNELS, [self._began_ns]).fetchone()
+            return {"bytes": size, "kernels": kernels, "with_set_up": total}
         return {"bytes": size, "kernels": None, "log": self.log()}
 
     def kill(self) -> None:

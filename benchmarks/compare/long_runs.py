@@ -7,6 +7,7 @@ from contenders import Contender, Failure
 from machine import Machine
 
 BLOCKS = 25
+SUMMARIES = 3
 
 
 def _launch(
@@ -31,8 +32,13 @@ def _launch(
 def million(
     machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]
 ) -> None:
-    for name in ["recording"] if machine.fake else ["recording", "torch"]:
-        _launch(machine, name, int(1e6 * min(scale, 1)), result, save)
+    count, result["waits"] = int(1e6 * min(scale, 1)), []
+    for _ in range(SUMMARIES):
+        _launch(machine, "recording", count, result, save)
+        if "seconds" in (own := result["recording"]):
+            result["waits"].append({key: own[key] for key in ("seconds", "exit_seconds")})
+    if not machine.fake:
+        _launch(machine, "torch", count, result, save)
 
 
 def memory(

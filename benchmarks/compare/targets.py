@@ -240,13 +240,15 @@ def disk(results: Results) -> Finding:
 
 
 def summary(results: Results) -> Finding:
-    ours, theirs, kernels = _million(results, "seconds")
-    leaving = results["million"]["recording"]["exit_seconds"]
-    text = f"{ours:.1f} s for {kernels:,} kernels, of which the program's exit {leaving:.1f}"
-    verdict = worst([_holds(ours <= 2), MET if kernels >= 10**6 else UNDECIDED])
+    _, theirs, kernels = _million(results, "seconds")
+    waits = [each["seconds"] for each in _need(results, "million", "waits")]
+    leaving = statistics.median(each["exit_seconds"] for each in results["million"]["waits"])
+    ours = Estimate(statistics.median(waits), min(waits), max(waits))
+    text = f"{_listed(waits, '.1f')} s for {kernels:,} kernels, {leaving:.1f} s of it in the exit"
+    verdict = worst([at_most(ours, 2), MET if kernels >= 10**6 else UNDECIDED])
     if theirs is None:
         return text, worst([verdict, UNMEASURED])
-    return f"{text}; torch.profiler {theirs:.0f} s", worst([verdict, _holds(10 * ours <= theirs)])
+    return f"{text}; torch.profiler {theirs:.0f} s", worst([verdict, at_most(ours, theirs / 10)])
 
 
 TARGETS: list[tuple[str, str, Callable[[Results], Finding]]] = [
