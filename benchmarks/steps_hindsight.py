@@ -12,7 +12,7 @@ import numpy as np
 from cushim.recording.find import find
 from cushim.recording.read import read
 from cushim.reports.steps import find_steps
-from cushim.reports.steps_figures import steps_row
+from cushim.reports.steps_figures import steps_row, time_steps
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import loops
@@ -37,7 +37,7 @@ recording = dataclasses.replace(
     kernels=repeated(step.kernels, times, start=10**8, call=len(step.calls)),
 )
 began = time.process_time()
-row = steps_row(recording, find_steps(recording))
+row = steps_row(recording, time_steps(recording, find_steps(recording)))
 spent = time.process_time() - began
 assert row
 print(f"{row['count']:,} steps of {row['launches_per_step']} launches in {spent:.2f} s")
