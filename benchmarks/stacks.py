@@ -11,6 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -26,7 +27,8 @@ def costs(lab: Lab, python: str) -> dict[str, float]:
     runs: dict[str, list[dict[str, float]]] = {"gpu": [], "gpu,python": []}
     for _ in range(PAIRS):
         for measure, results in runs.items():
-            run = lab.measure(python, HERE / "timed.py", measure=measure, env=variables(lab))
+            with redirect_stdout(None):  # the lab names each program that it runs
+                run = lab.measure(python, HERE / "timed.py", measure=measure, env=variables(lab))
             if run.status or run.stderr:
                 sys.exit(repr(run))
             results.append(json.loads(run.stdout.splitlines()[0]))

@@ -3,6 +3,7 @@
 import random
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -24,9 +25,10 @@ with tempfile.TemporaryDirectory() as folder:
     program = lab.compile(Path(__file__).with_suffix(".c"))
     for name, sequence in sequences.items():
         Path(folder, "sequence").write_text("\n".join(map(str, sequence)))
-        rounds = [
-            [float(lab.measure(program, "sequence", start=start).stdout) for start in TRIGGERS]
-            for _ in range(7)
-        ]
+        with redirect_stdout(None):  # the lab names each program that it runs
+            rounds = [
+                [float(lab.measure(program, "sequence", start=start).stdout) for start in TRIGGERS]
+                for _ in range(7)
+            ]
         base, step, slow = map(min, zip(*rounds, strict=True))
         print(f"{name}: {base:.0f} ns; step +{step - base:.0f} ns; slow-step +{slow - base:.0f} ns")

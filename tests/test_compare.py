@@ -2,12 +2,16 @@
 
 import json
 import math
+import os
 import random
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
+from support import wait_for
 
 COMPARE = Path(__file__).resolve().parents[1] / "benchmarks" / "compare"
 
@@ -62,6 +66,36 @@ def test_a_verdict_takes_the_same_kernels_and_a_difference_beyond_the_noise(resu
 
     verdicts = {row["target"]: row["verdict"] for row in judge(results)}
     assert verdicts["half the cheaper peer's"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        *((["--scale", scale], "not above 0") for scale in ("0", "-1", "nan", "inf")),
+        (["-o", f"{__file__}/results"], "Give -o another folder"),
+    ],
+)
+def test_bad_options_are_refused_at_once(tmp_path, options, complaint):
+    command = [sys.executable, COMPARE, *options]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=60)
+    assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
+
+
+def test_an_interrupted_part_leaves_earlier_results_and_nothing_else(tmp_path):
+    earlier = json.dumps({"machine": {}, "scale": 7})
+    (tmp_path / "turns.json").write_text(earlier)
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, COMPARE, "--fake", "--only", "turns", "-o", tmp_path]
+        variables = os.environ | {"TMPDIR": scratch}
+        with subprocess.Popen(command, env=variables, stdout=PIPE, stderr=PIPE, text=True) as run:
+            try:
+                wait_for((tmp_path / "turns.unfinished.json").exists, timeout=200)
+            finally:
+                run.terminate()
+            tables, errors = run.communicate(timeout=60)
+        assert (run.returncode, os.listdir(scratch)) == (130, [])
+    assert "Traceback" not in errors and "turns, at scale 7" in tables
+    assert (tmp_path / "turns.json").read_text() == earlier
 
 
 def test_it_runs_on_the_fake_driver(tmp_path):

@@ -27,24 +27,45 @@ PARTS = {
 }
 
 
+MAX_SCALE = 1000
+
+
+def scale(text: str) -> float:
+    if not 0 < float(text) <= MAX_SCALE:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0 and at most {MAX_SCALE}")
+    return float(text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python benchmarks/compare", description=__doc__)
     add = parser.add_argument
     add("-o", "--output", type=Path, default=Path("build/compare"), help="a folder for results")
-    add("--only", nargs="*", choices=PARTS, default=list(PARTS), help="keep the others' results")
-    add("--scale", type=float, default=1.0, help="run longer or shorter; 1 takes about 8 minutes")
+    add(
+        "--only",
+        nargs="*",
+        choices=PARTS,
+        default=list(PARTS),
+        help="run these parts, and take the others from earlier results: the cost per call, all "
+        "contenders in turns, the pauses of windows, a million kernels' disk and summary, memory",
+    )
+    add("--scale", type=scale, default=1.0, help="run longer or shorter; 1 takes about 8 minutes")
     add("--fake", action="store_true", help="use the tests' fake driver, as without a GPU")
-    return parser.parse_args()
+    args = parser.parse_args()
+    try:
+        args.output.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=args.output).close()
+    except OSError as error:
+        parser.error(f"cannot write into {args.output}: {error.strerror}. Give -o another folder")
+    return args
 
 
 def run_part(name: str, machine: Machine, args: argparse.Namespace) -> None:
     result: dict[str, Any] = {"machine": machine.describe(), "scale": args.scale}
-    lock = threading.Lock()
+    lock, unfinished = threading.Lock(), args.output / f"{name}.unfinished.json"
 
     def save() -> None:
         with lock:
-            (args.output / f"{name}.part").write_text(json.dumps(result))
-            (args.output / f"{name}.part").replace(args.output / f"{name}.json")
+            unfinished.write_text(json.dumps(result))
 
     print(f"{name} ...", file=sys.stderr, flush=True)
     try:
@@ -53,16 +74,21 @@ def run_part(name: str, machine: Machine, args: argparse.Namespace) -> None:
         traceback.print_exc()
         result.setdefault("failures", {})[name] = traceback.format_exc()
     save()
+    unfinished.replace(args.output / f"{name}.json")
 
 
 def main() -> int:
     args = parse_arguments()
-    args.output.mkdir(parents=True, exist_ok=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="compare-") as folder:
-        machine = Machine(Path(folder), args.fake)
-        for name in args.only:
-            run_part(name, machine, args)
+    status = 0
+    try:
+        with tempfile.TemporaryDirectory(prefix="compare-") as folder:
+            machine = Machine(Path(folder), args.fake)
+            for name in args.only:
+                run_part(name, machine, args)
+    except KeyboardInterrupt:
+        print("Interrupted. The tables have only the parts that ran to their end.", file=sys.stderr)
+        status = 130
     files = {name: args.output / f"{name}.json" for name in PARTS}
     results = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
     verdicts = targets.judge(results)
@@ -70,7 +96,7 @@ def main() -> int:
     (args.output / "targets.json").write_text(json.dumps(verdicts, indent=1))
     (args.output / "tables.md").write_text(text, encoding="utf-8")
     print(text, end="")
-    return int(any(tables.faults(results)))
+    return status or int(any(tables.faults(results)))
 
 
 if __name__ == "__main__":

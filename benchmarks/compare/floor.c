@@ -1,4 +1,4 @@
-/* The least that a CUPTI client can do: it enables kernel records, counts them and drops them. */
+/* A CUPTI client that does as little as it can: it enables kernel records, counts them and drops them. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>

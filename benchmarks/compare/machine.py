@@ -44,7 +44,7 @@ class Machine:
         self.folder = folder
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("CUSHIM_")
-        } | {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
+        } | {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "TMPDIR": str(folder)}
         real = None if fake else find_driver(None)
         self.fake = not real
         self.driver = real or self._use_fakes()

@@ -152,7 +152,8 @@ def after_window(results: Results) -> Finding:
     texts, verdicts = [], []
     for work in _need(results, "turns", "rounds"):
         rounds = _rounds(results, work, "after")
-        texts.append(f"{WORKS[work]} {added(rounds, 'after').value:+.1f} %")
+        noise = _noise(rounds)
+        texts.append(f"{WORKS[work]} {added(rounds, 'after').value:+.1f} % (noise {noise:+.1f})")
         verdicts.append(like_bare(added(rounds, "after"), added(rounds, "bare_again")))
     return "; ".join(texts), worst(verdicts)
 
@@ -212,8 +213,8 @@ def memory(results: Results) -> Finding:
     growth = max(resident[half:]) - max(resident[: half or 1])
     lost = ours["launches"] - ours["kernels"] if "kernels" in ours else None
     text = (
-        f"{extra / MB:.0f} MB with CUPTI's; floor {cupti / MB:.0f} MB; {growth / MB:+.1f} MB in the"
-        f" second half of {ours['launches']:,} launches; "
+        f"cushim and CUPTI together {extra / MB:.0f} MB; floor {cupti / MB:.0f} MB; "
+        f"{growth / MB:+.1f} MB in the second half of {ours['launches']:,} launches; "
         + ("losses not counted" if lost is None else f"{lost} lost")
     )
     verdict = _holds(extra - cupti <= 64 * MB and growth <= 4 * MB and not lost)
@@ -234,7 +235,7 @@ def disk(results: Results) -> Finding:
     ours, theirs, kernels = _million(results, "bytes")
     text, verdict = f"{ours / kernels:.1f} bytes", _holds(ours <= 64 * kernels)
     if theirs is None:
-        return text, worst([verdict, UNMEASURED])
+        return f"{text}; no figure for torch.profiler", worst([verdict, UNMEASURED])
     text += f"; torch.profiler {theirs / kernels:.0f} bytes"
     return text, worst([verdict, _holds(10 * ours <= theirs)])
 
@@ -247,7 +248,7 @@ def summary(results: Results) -> Finding:
     text = f"{_listed(waits, '.1f')} s for {kernels:,} kernels, {leaving:.1f} s of it in the exit"
     verdict = worst([at_most(ours, 2), MET if kernels >= 10**6 else UNDECIDED])
     if theirs is None:
-        return text, worst([verdict, UNMEASURED])
+        return f"{text}; no figure for torch.profiler", worst([verdict, UNMEASURED])
     return f"{text}; torch.profiler {theirs:.0f} s", worst([verdict, at_most(ours, theirs / 10)])
 
 
