@@ -1,4 +1,4 @@
-/* A CUPTI client that does as little as it can: it enables kernel records, counts them and drops them. */
+/* The least work for a CUPTI client: it enables kernel records, counts them and drops them. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
