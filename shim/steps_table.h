@@ -47,7 +47,7 @@ extern uint16_t recurrence_slots[1 << SLOT_BITS]; /* an index plus one */
 
 static inline uint16_t *recurrence_slot(uint64_t key)
 {
-    uint64_t at = key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - SLOT_BITS);
+    uint64_t at = index_of_address(key, SLOT_BITS);
     while (recurrence_slots[at] && recurrences[recurrence_slots[at] - 1].key != key) {
         at = (at + 1) % COUNT_OF(recurrence_slots);
     }

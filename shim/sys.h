@@ -15,7 +15,7 @@
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
-/* Spreads addresses evenly over a table with that many bits of index. */
+/* Spreads addresses, or other keys, evenly over a table with that many bits of index. */
 static inline size_t index_of_address(uintptr_t address, unsigned bits)
 {
     return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
