@@ -158,13 +158,15 @@ def after_window(results: Results) -> Finding:
     return "; ".join(texts), worst(verdicts)
 
 
+def _pause(times: list[int], phase: str) -> float:
+    """In ms: how much longer than usual a window's first unit was, or the worst after it."""
+    return ((max(times) if phase == "after" else times[0]) - statistics.median(times)) / 1e6
+
+
 def _pauses(results: Results, phase: str) -> list[float]:
-    """For each window, in ms: how much longer than usual its first unit was, or the worst after."""
     if not _need(results, "windows", "kernels"):
         raise Unmeasured
-    series = [each[phase] for each in _need(results, "windows", "series")]
-    pick = max if phase == "after" else lambda times: times[0]
-    return [(pick(times) - statistics.median(times)) / 1e6 for times in series]
+    return [_pause(each[phase], phase) for each in _need(results, "windows", "series")]
 
 
 def _listed(values: list[float], form: str) -> str:
@@ -177,7 +179,7 @@ def pause(phase: str, results: Results) -> Finding:
         [pause for pause, each in zip(pauses, series, strict=True) if each["first"] == wanted]
         for wanted in (True, False)
     )
-    floor = [(times[0] - statistics.median(times)) / 1e6 for times in results["windows"]["floor"]]
+    floor = [_pause(times, "in") for times in results["windows"]["floor"]]
     lengths = [each["seconds"] for each in series if not each["first"]]
     text = (
         f"a process's first: {_listed(first, '.0f')} ms"
