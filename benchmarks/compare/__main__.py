@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import long_runs
+import outside
 import per_call
+import profiles
 import tables
 import targets
 import turns
@@ -21,6 +23,8 @@ from machine import Machine
 PARTS = {
     "calls": per_call.run,
     "turns": turns.run,
+    "outside": outside.run,
+    "profiles": profiles.run,
     "windows": windows.run,
     "million": long_runs.million,
     "memory": long_runs.memory,
@@ -46,7 +50,8 @@ def parse_arguments() -> argparse.Namespace:
         choices=PARTS,
         default=list(PARTS),
         help="run these parts, and take the others from earlier results: the cost per call, all "
-        "contenders in turns, the pauses of windows, a million kernels' disk and summary, memory",
+        "contenders in turns, the cost outside windows, profiles, the pauses of windows, a million "
+        "kernels' disk and summary, memory",
     )
     add("--scale", type=scale, default=1.0, help="run longer or shorter; 1 takes about 8 minutes")
     add("--fake", action="store_true", help="use the tests' fake driver, as without a GPU")

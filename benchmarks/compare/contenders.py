@@ -21,8 +21,10 @@ WRAPPED = {
     "armed": ["--start", "kernel:no_such_kernel"],
     "recording": ["--start", "profiler"],
     "after": ["--start", "profiler", "--stop", "launch:500"],
+    "wrapped": ["--start", "kernel:no_such_kernel", "--start", "profiler", "--stop", "profiler"],
     "counters": [*_WINDOWS, "--measure", "gpu,counters"],
     "windows": _WINDOWS,
+    "between": _WINDOWS,
 }
 # By default nsys times a graph as a whole, and the others time its kernels.
 _NSYS = ["-t", "cuda", "--sample=none", "--cpuctxsw=none", "--cuda-graph-trace=node"]

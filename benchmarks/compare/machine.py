@@ -53,7 +53,8 @@ class Machine:
         self.cupti = _output(
             sys.executable, "-c", _FIND_CUPTI, packaged().core, env=self.environment | folders
         ).strip()
-        self.library = self.compile("work.so", "launches.c", "floor.c", flags=["-shared", "-fPIC"])
+        sources = ["launches.c", "floor.c", "samples.c"]
+        self.library = self.compile("work.so", *sources, flags=["-shared", "-fPIC"])
 
     def _use_fakes(self) -> Path:
         sys.path.insert(0, str(HERE.parents[1] / "tests"))
@@ -63,7 +64,7 @@ class Machine:
         return Path(build.driver(), "libcuda.so.1")
 
     def compile(self, name: str, *sources: str, flags: list[str]) -> Path:
-        command = ["cc", "-O2", "-Wall", "-Wextra", "-pthread", *flags, *sources, "-ldl"]
+        command = ["cc", "-O2", "-Wall", "-Wextra", "-pthread", *flags, *sources, "-ldl", "-lrt"]
         subprocess.run([*command, "-o", self.folder / name], cwd=HERE, check=True)
         return self.folder / name
 

@@ -31,6 +31,14 @@ def median_of(values: Iterable[float]) -> Estimate:
     return Estimate(statistics.median(ordered), low, high)
 
 
+def share(count: int, total: int) -> Estimate:
+    """In percent, with Wilson's 95 % interval."""
+    z = 1.96
+    reach = z * math.sqrt(count * (total - count) / total + z * z / 4)
+    low, high = ((count + z * z / 2 + side * reach) / (total + z * z) for side in (-1, 1))
+    return Estimate(100 * count / total, 100 * max(low, 0), 100 * high)
+
+
 def baseline(times: Round) -> float:
     return (times["bare"] + times.get("bare_again", times["bare"])) / 2
 
@@ -42,6 +50,11 @@ def percent_added(times: Round, name: str) -> float:
 def added(rounds: list[Round], name: str) -> Estimate:
     """In percent of the bare time. For `bare_again` that is the noise."""
     return median_of(percent_added(times, name) for times in rounds if name in times)
+
+
+def added_in_groups(groups: list[list[Round]], name: str) -> Estimate:
+    """Each group of processes counts once, however many rounds it played."""
+    return median_of(added(rounds, name).value for rounds in groups)
 
 
 def beyond(rounds: list[Round], name: str, factor: float, other: str) -> Estimate:
@@ -60,11 +73,10 @@ def at_most(estimate: Estimate, limit: float, noise: float = 0) -> str:
     return MET if estimate.high <= limit else MISSED if estimate.low > limit else UNDECIDED
 
 
-def like_bare(estimate: Estimate, noise: Estimate) -> str:
-    reach = max(abs(noise.low), abs(noise.high))
-    if not math.isfinite(reach):
+def like_bare(estimate: Estimate, noise: float = 0) -> str:
+    if not math.isfinite(estimate.low) or not math.isfinite(noise):
         return UNDECIDED
-    return MET if estimate.low <= reach and estimate.high >= -reach else MISSED
+    return MET if estimate.low <= noise and estimate.high >= -noise else MISSED
 
 
 def worst(verdicts: Iterable[str]) -> str:

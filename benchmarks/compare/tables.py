@@ -3,8 +3,15 @@
 import statistics
 from collections.abc import Iterable, Iterator
 
-from paired import added, baseline
-from targets import WORKS, Results, discredited
+from paired import added, added_in_groups, baseline, share
+from profiles import OWNERS
+from targets import WORKS, Results, discredited, impostors
+
+_OUTSIDE = {
+    "Idle": ("before", "idle"),
+    "Armed with `kernel:`": ("before", "wrapped"),
+    "After a window": ("after", "wrapped"),
+}
 
 
 def _table(head: list[str], rows: Iterable[Iterable[str]]) -> str:
@@ -29,10 +36,41 @@ def _everybody(results: Results) -> str:
     return _table(["", *map(WORKS.__getitem__, works)], [["bare", *bare], *rows]) if works else ""
 
 
+def _outside(results: Results) -> str:
+    part = results.get("outside", {})
+    rows = [
+        [WORKS[work]]
+        + [
+            added_in_groups(part[at][work], name).text("+.1f", "%")
+            for at, name in _OUTSIDE.values()
+        ]
+        for work in part.get("after", {})
+    ]
+    return _table(["", *_OUTSIDE], rows) if rows else ""
+
+
+def _profile(samples: dict[str, int]) -> list[str]:
+    total = sum(samples.values())
+    ours, *others = (share(samples.get(owner, 0), total) for owner in OWNERS)
+    return [ours.text(".2f", "%"), *(f"{each.value:.1f} %" for each in others), f"{total:,}"]
+
+
+def _profiles(results: Results) -> str:
+    rows = [
+        [WORKS[work], name, *_profile(samples)]
+        for work, kinds in results.get("profiles", {}).get("samples", {}).items()
+        for name, samples in kinds.items()
+        if samples
+    ]
+    return _table(["", "", *OWNERS, "samples"], rows) if rows else ""
+
+
 def faults(results: Results) -> Iterator[str]:
     for part, result in results.items():
         for name, why in result.get("failures", {}).items():
             yield f"{part}, {name} failed: {why.strip().splitlines()[-1]}"
+        for name, why in impostors(result).items():
+            yield f"{part}, {name} does not count: {why}"
     for name, why in discredited(results).items():
         yield f"{name} does not count: {why}"
 
@@ -53,4 +91,5 @@ def _notes(results: Results) -> Iterator[str]:
 def render(results: Results, verdicts: list[dict[str, str]]) -> str:
     targets = _table(["Cost", "Target", "Measured", "Verdict"], (row.values() for row in verdicts))
     notes = "\n".join(f"- {note}" for note in _notes(results))
-    return "\n\n".join(filter(None, [targets, _everybody(results), notes])) + "\n"
+    details = [table(results) for table in (_everybody, _outside, _profiles)]
+    return "\n\n".join(filter(None, [targets, *details, notes])) + "\n"

@@ -13,11 +13,13 @@ from paired import (
     Estimate,
     Round,
     added,
+    added_in_groups,
     at_most,
     baseline,
     beyond,
     like_bare,
     median_of,
+    share,
     worst,
 )
 
@@ -81,6 +83,18 @@ def discredited(results: Results) -> dict[str, str]:
             faults[name] = "the proxy was not loaded"
         elif name == "nsys" and not each["nsys"]:
             faults[name] = "nsys was not in the process"
+    return faults
+
+
+def impostors(part: dict[str, Any]) -> dict[str, str]:
+    """The same for a part that runs groups of processes."""
+    faults = {}
+    for each in part.get("processes", []):
+        name = each["name"]
+        if each["proxy"] == (name in ("bare", "floor")):
+            faults[name] = f"the proxy was {'' if each['proxy'] else 'not '}loaded"
+        elif name not in ("bare", "idle", "armed") and not each.get("kernels"):
+            faults[name] = "it recorded no kernel"
     return faults
 
 
@@ -148,14 +162,27 @@ def gpu_bound(name: str, limit: float, results: Results) -> Finding:
     return _percents(rounds, name, *beside), at_most(added(rounds, name), limit, _noise(rounds))
 
 
+def _credited(results: Results, part: str, key: str) -> Any:
+    if not _need(results, part, "processes") or impostors(results[part]):
+        raise Unmeasured
+    return _need(results, part, key)
+
+
 def after_window(results: Results) -> Finding:
-    texts, verdicts = [], []
-    for work in _need(results, "turns", "rounds"):
-        rounds = _rounds(results, work, "after")
-        noise = _noise(rounds)
-        texts.append(f"{WORKS[work]} {added(rounds, 'after').value:+.1f} % (noise {noise:+.1f})")
-        verdicts.append(like_bare(added(rounds, "after"), added(rounds, "bare_again")))
-    return "; ".join(texts), worst(verdicts)
+    costs = {
+        work: added_in_groups(groups, "wrapped")
+        for work, groups in _credited(results, "outside", "after").items()
+    }
+    text = "; ".join(f"{WORKS[work]} {cost.text('+.1f', '%')}" for work, cost in costs.items())
+    return text, worst(map(like_bare, costs.values()))
+
+
+def full_step_after_window(results: Results) -> Finding:
+    """A GPU holds too few of these for groups, so it is one process against the two bare ones."""
+    rounds = _rounds(results, "full_step", "after")
+    noise = added(rounds, "bare_again")
+    verdict = like_bare(added(rounds, "after"), max(abs(noise.low), abs(noise.high)))
+    return _percents(rounds, "after"), verdict
 
 
 def _pause(times: list[int], phase: str) -> float:
@@ -192,18 +219,16 @@ def pause(phase: str, results: Results) -> Finding:
 def always_on(results: Results) -> Finding:
     """Half a percent is below the noise of a timed run, so it is added up from its parts."""
     rounds = _rounds(results, "small_step", "recording")
-    steps = sum(len(each["in"]) for each in _need(results, "windows", "series"))
-    launches = _need(results, "windows", "kernels") / steps
-    armed_ns = _added_ns(results, "launch_1").value
-    armed = 100 * launches * armed_ns / statistics.median(map(baseline, rounds)) * 59 / 60
+    samples = _need(_credited(results, "profiles", "samples"), "small_step", "between")
+    between = [each * 59 / 60 for each in share(samples.get("cushim", 0), sum(samples.values()))]
+    window = [each / 60 for each in added(rounds, "recording")]
     pauses = sum(statistics.median(_pauses(results, phase)) for phase in ("in", "after")) / 600
-    window, low, high = (each / 60 for each in added(rounds, "recording"))
+    total = Estimate(*(sum(parts) + pauses for parts in zip(window, between, strict=True)))
     text = (
-        f"computed, not timed: {window + pauses + armed:.2f} % = {window:.2f} for the window + "
-        f"{pauses:.2f} for its pauses + {armed:.2f} for counting launches in between"
+        f"computed, not timed: {total.text('.2f', '%')} = {window[0]:.2f} for the window + "
+        f"{pauses:.2f} for its pauses + {between[0]:.2f} in between"
     )
-    left = 0.5 - pauses - armed
-    return text, MET if high <= left else MISSED if low > left else UNDECIDED
+    return text, at_most(total, 0.5)
 
 
 def memory(results: Results) -> Finding:
@@ -274,7 +299,8 @@ TARGETS: list[tuple[str, str, Callable[[Results], Finding]]] = [
     ("Recording, small step", "half the cheaper peer's", half_of_peers),
     ("Recording, full-size step", "1 %", partial(gpu_bound, "recording", 1)),
     ("The same with counters", "2 %", partial(gpu_bound, "counters", 2)),
-    ("After a window", "within the noise", after_window),
+    ("After a window, launch-bound work", "like bare", after_window),
+    ("After a window, full-size step", "like bare", full_step_after_window),
     ("Always on, 1 s in 60, small step", "0.5 %", always_on),
     ("Pause at a window's start", "50 ms", partial(pause, "in")),
     ("Pause at a window's end", "50 ms", partial(pause, "after")),

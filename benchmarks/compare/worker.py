@@ -10,6 +10,8 @@ import re
 import sys
 import time
 import traceback
+from bisect import bisect
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Client
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 LAUNCHES_PER_UNIT = 1000
+MAX_SAMPLES = 1_000_000  # about 200 s; later ones are left out
 
 
 def check(status: int, what: str) -> None:
@@ -29,10 +32,18 @@ def loaded(name: str) -> str | None:
     return found[0] if found else None
 
 
+def by_file(addresses: list[int]) -> dict[str, int]:
+    """How many lie in each mapped file. Its folder tells a proxy from the real library."""
+    maps = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text().splitlines()]
+    starts = [int(fields[0].split("-")[0], 16) for fields in maps]
+    return dict(Counter("".join(maps[bisect(starts, each) - 1][5:]) for each in addresses))
+
+
 class Worker:
     def __init__(self, library: str) -> None:
         self.library = ctypes.CDLL(library)
         self.library.floor_count.restype = ctypes.c_long
+        self.library.samples_stop.restype = ctypes.c_long
         self.cuda = ctypes.CDLL("libcuda.so.1")
         self.cores = sorted(os.sched_getaffinity(0), reverse=True)
         self.eight_cores = (ctypes.c_int * 8)(*(self.cores * 8)[:8])
@@ -100,6 +111,19 @@ class Worker:
         while time.monotonic() < end or len(times) < 5:
             times.append(self._timed(work, 1))
         return times
+
+    def profile(self, work: str, seconds: float) -> dict[str, int]:
+        """Samples of this thread, by file. From here on it makes the backward passes too."""
+        if "torch" in sys.modules:
+            sys.modules["torch"].autograd.set_multithreading_enabled(False)
+        self._timed(work, 1)
+        addresses = (ctypes.c_size_t * MAX_SAMPLES)()
+        check(self.library.samples_start(addresses, ctypes.c_long(MAX_SAMPLES)), "sampling")
+        try:
+            self.series(work, seconds)
+        finally:
+            taken = self.library.samples_stop()
+        return by_file(addresses[:taken])
 
     def _series_after(self, edge: Callable[[], None], work: str, seconds: float) -> list[int]:
         """The first unit's time includes the edge's."""
