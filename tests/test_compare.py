@@ -68,6 +68,81 @@ def test_a_verdict_takes_the_same_kernels_and_a_difference_beyond_the_noise(resu
     assert verdicts["half the cheaper peer's"] == verdict
 
 
+def made_up_groups(percent, count=12, **wrapped):
+    """Each process keeps a speed of its own, which many rounds do not average out."""
+    chance, groups = random.Random(2), []
+    for _ in range(count):
+        own = {"bare": chance.gauss(0, 1.5), "wrapped": chance.gauss(percent, 1.5)}
+        groups.append([{n: 100 + chance.gauss(p, 0.1) for n, p in own.items()} for _ in range(30)])
+    processes = [
+        {"name": "bare", "proxy": False},
+        {"name": "wrapped", "proxy": True, "kernels": 9} | wrapped,
+    ]
+    return {"outside": {"after": {"generation": groups}, "processes": processes}}
+
+
+@pytest.mark.parametrize(
+    ("results", "verdict"),
+    [
+        (made_up_groups(0), "met"),
+        (made_up_groups(4), "missed"),
+        (made_up_groups(0, count=5), "undecided"),
+        (made_up_groups(0, kernels=0), "not measured"),
+        (made_up_groups(0, proxy=False), "not measured"),
+    ],
+)
+def test_the_cost_after_a_window_is_told_from_the_luck_of_a_process(results, verdict):
+    from targets import judge
+
+    verdicts = {row["what"]: row["verdict"] for row in judge(results)}
+    assert verdicts["After a window, launch-bound work"] == verdict
+
+
+def test_a_share_has_wilsons_interval():
+    from paired import share
+
+    assert share(10, 100) == pytest.approx((10, 5.52, 17.44), abs=0.01)
+    assert share(0, 100) == pytest.approx((0, 0, 3.70), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ours", "figure", "verdict"),
+    [(105, "0.32 %", "met"), (280, "0.49 %", "undecided"), (500, "0.71 %", "missed")],
+)
+def test_always_on_includes_the_profile_between_windows(ours, figure, verdict):
+    from targets import always_on
+
+    step, pause = 10**7, 15 * 10**6
+    series = [{"in": [step + pause, step, step], "after": [step, step + pause, step]}]
+    samples = {"small_step": {"between": {"cushim": ours, "other": 100_000 - ours}}}
+    results = made_up(recording=10) | {
+        "windows": {"kernels": 9, "series": series},
+        "profiles": {"samples": samples, "processes": [{"name": "bare", "proxy": False}]},
+    }
+    text, found = always_on(results)
+    assert (f"timed: {figure}" in text, found) == (True, verdict), text
+
+
+def test_profiles_and_groups_run_on_the_fake_driver(tmp_path):
+    options = ["--fake", "--scale", "0.3", "--only", "profiles", "-o", tmp_path]
+    subprocess.run([sys.executable, COMPARE, *options], check=True, timeout=300)
+    options = ["--fake", "--scale", "0.005", "--only", "outside", "-o", tmp_path]
+    subprocess.run([sys.executable, COMPARE, *options], check=True, timeout=300)
+    samples = json.loads((tmp_path / "profiles.json").read_text())["samples"]
+    for work in ("one_thread", "eight_threads"):
+        assert samples[work]["bare"] and not {"cushim", "CUPTI"} & set(samples[work]["bare"])
+        assert "cushim" not in samples[work]["floor"]
+    assert {"cushim", "CUPTI", "driver"} <= {
+        owner for kinds in samples.values() for owner in kinds["recording"]
+    }
+    outside = json.loads((tmp_path / "outside.json").read_text())
+    assert len(outside["before"]["one_thread"]) == len(outside["after"]["one_thread"]) == 2
+    wrapped = [each for each in outside["processes"] if each["name"] == "wrapped"]
+    assert [(each["windows"], each["kernels"]) for each in wrapped] == [(1, 8000)] * 2
+    tables = (tmp_path / "tables.md").read_text()
+    assert "| Idle | Armed with `kernel:` | After a window |" in tables and "| samples |" in tables
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [

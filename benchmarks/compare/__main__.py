@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         "contenders in turns, the cost outside windows, profiles, the pauses of windows, a million "
         "kernels' disk and summary, memory",
     )
-    add("--scale", type=scale, default=1.0, help="run longer or shorter; 1 takes about 8 minutes")
+    add("--scale", type=scale, default=1.0, help="run longer or shorter; 1 takes about 17 minutes")
     add("--fake", action="store_true", help="use the tests' fake driver, as without a GPU")
     args = parser.parse_args()
     try:

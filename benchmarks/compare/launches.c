@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define THREADS 8
 #define NON_BLOCKING 1
@@ -20,6 +22,7 @@ static void *context, *kernel, *streams[THREADS];
 static pthread_barrier_t barrier;
 static long share;
 static _Atomic int failure;
+_Atomic int launches_thread; /* the id of one of the eight */
 
 static void launch_on(void *stream, long count)
 {
@@ -35,6 +38,7 @@ static void launch_on(void *stream, long count)
 static void *serve(void *stream)
 {
     set_context(context);
+    launches_thread = (int)syscall(SYS_gettid);
     for (;;) {
         pthread_barrier_wait(&barrier);
         launch_on(stream, share);

@@ -1,4 +1,4 @@
-"""Whose code the launching thread is in. This shows costs that are too small to time."""
+"""Whose code a launching thread is in. This shows costs that are too small to time."""
 
 import math
 from collections import Counter
@@ -14,7 +14,7 @@ from machine import Machine
 KINDS = ("bare", "idle", "armed", "between", "after", "recording", "floor")
 OWNERS = ("cushim", "CUPTI", "driver", "libc", "other")
 GROUPS = 3
-SECONDS = {"one_thread": 1, "small_step": 4, "generation": 2}
+SECONDS = {"one_thread": 1, "eight_threads": 2, "small_step": 4, "generation": 2}
 
 
 def owner(file: str, driver: Path) -> str:
@@ -35,7 +35,7 @@ def _begin(contender: Contender, works: list[str]) -> None:
 
 
 def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]) -> None:
-    works = ["one_thread"] if machine.fake else list(SECONDS)
+    works = ["one_thread", "eight_threads"] if machine.fake else list(SECONDS)
     samples = {work: {kind: Counter[str]() for kind in KINDS} for work in works}
     with groups.started(machine, KINDS, math.ceil(GROUPS * min(scale, 1)), works) as field:
         for contender in chain(*field):

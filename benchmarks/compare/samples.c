@@ -1,19 +1,16 @@
-/* Samples where the calling thread is, by the wall clock. It needs no perf_event_open, which
+/* Samples where one thread is, by the wall clock. It needs no perf_event_open, which
  * containers and virtual machines often refuse. worker.py loads it. */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
-#include <unistd.h>
 
 #define PERIOD_NS 197000 /* no multiple of the kernel's tick */
 
 static timer_t timer;
 static uintptr_t *addresses;
-static long room;
-static _Atomic long taken;
+static _Atomic long room, taken;
 
 static void take(int number, siginfo_t *info, void *context)
 {
@@ -21,19 +18,20 @@ static void take(int number, siginfo_t *info, void *context)
     const mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
     if (taken < room) {
 #ifdef __x86_64__
-        addresses[taken++] = (uintptr_t)registers->gregs[REG_RIP];
+        addresses[taken] = (uintptr_t)registers->gregs[REG_RIP];
 #else
-        addresses[taken++] = registers->pc;
+        addresses[taken] = registers->pc;
 #endif
+        taken++;
     }
 }
 
 /* Returns 0, or -1. */
-int samples_start(uintptr_t *into, long size)
+int samples_start(int thread, uintptr_t *into, long size)
 {
     struct sigaction action = {.sa_sigaction = take, .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
-    event._sigev_un._tid = (int)syscall(SYS_gettid);
+    event._sigev_un._tid = thread;
     struct itimerspec period = {{0, PERIOD_NS}, {0, PERIOD_NS}};
     addresses = into;
     room = size;
@@ -48,5 +46,6 @@ int samples_start(uintptr_t *into, long size)
 long samples_stop(void)
 {
     timer_delete(timer);
+    room = 0; /* a signal may still be on its way */
     return taken;
 }

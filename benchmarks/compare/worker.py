@@ -113,12 +113,14 @@ class Worker:
         return times
 
     def profile(self, work: str, seconds: float) -> dict[str, int]:
-        """Samples of this thread, by file. From here on it makes the backward passes too."""
+        """Samples of a launching thread, by file. From here on, backward passes stay on ours."""
         if "torch" in sys.modules:
             sys.modules["torch"].autograd.set_multithreading_enabled(False)
         self._timed(work, 1)
         addresses = (ctypes.c_size_t * MAX_SAMPLES)()
-        check(self.library.samples_start(addresses, ctypes.c_long(MAX_SAMPLES)), "sampling")
+        one_of_eight = ctypes.c_int.in_dll(self.library, "launches_thread").value
+        thread = one_of_eight if work == "eight_threads" else os.getpid()
+        check(self.library.samples_start(thread, addresses, ctypes.c_long(MAX_SAMPLES)), "sampling")
         try:
             self.series(work, seconds)
         finally:
