@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from subprocess import PIPE
 
@@ -156,7 +157,7 @@ def test_bad_options_are_refused_at_once(tmp_path, options, complaint):
     assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
 
 
-def test_an_interrupted_part_leaves_earlier_results_and_nothing_else(tmp_path):
+def test_a_part_interrupted_many_times_leaves_earlier_results_and_nothing_else(tmp_path):
     earlier = json.dumps({"machine": {}, "scale": 7})
     (tmp_path / "turns.json").write_text(earlier)
     with tempfile.TemporaryDirectory() as scratch:
@@ -166,7 +167,9 @@ def test_an_interrupted_part_leaves_earlier_results_and_nothing_else(tmp_path):
             try:
                 wait_for((tmp_path / "turns.unfinished.json").exists, timeout=200)
             finally:
-                run.terminate()
+                for _ in range(20):
+                    run.terminate()
+                    time.sleep(0.002)
             tables, errors = run.communicate(timeout=60)
         assert (run.returncode, os.listdir(scratch)) == (130, [])
     assert "Traceback" not in errors and "turns, at scale 7" in tables

@@ -32,6 +32,7 @@ PARTS = {
 
 
 MAX_SCALE = 1000
+ENDINGS = (signal.SIGINT, signal.SIGTERM)
 
 
 def scale(text: str) -> float:
@@ -82,9 +83,17 @@ def run_part(name: str, machine: Machine, args: argparse.Namespace) -> None:
     unfinished.replace(args.output / f"{name}.json")
 
 
+def interrupt(*_: object) -> None:
+    """Only once: a second signal would break off the clean-up."""
+    for number in ENDINGS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> int:
     args = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in ENDINGS:
+        signal.signal(number, interrupt)
     status = 0
     try:
         with tempfile.TemporaryDirectory(prefix="compare-") as folder:
@@ -92,8 +101,10 @@ def main() -> int:
             for name in args.only:
                 run_part(name, machine, args)
     except KeyboardInterrupt:
-        print("Interrupted. The tables have only the parts that ran to their end.", file=sys.stderr)
+        print("Interrupted. Parts that did not end show earlier results, if any.", file=sys.stderr)
         status = 130
+        for number in ENDINGS:
+            signal.signal(number, signal.SIG_IGN)  # Python drops its handlers as it exits
     files = {name: args.output / f"{name}.json" for name in PARTS}
     results = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
     verdicts = targets.judge(results)

@@ -16,7 +16,9 @@ class Estimate(NamedTuple):
 
     def text(self, form: str, unit: str) -> str:
         known = math.isfinite(self.low)
-        interval = f"{self.low:{form}} to {self.high:{form}}" if known else "too few rounds"
+        interval = (
+            f"{self.low:{form}} to {self.high:{form}}" if known else "no interval: raise --scale"
+        )
         return f"{self.value:{form}} {unit} ({interval})"
 
 

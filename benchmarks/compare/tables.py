@@ -91,5 +91,10 @@ def _notes(results: Results) -> Iterator[str]:
 def render(results: Results, verdicts: list[dict[str, str]]) -> str:
     targets = _table(["Cost", "Target", "Measured", "Verdict"], (row.values() for row in verdicts))
     notes = "\n".join(f"- {note}" for note in _notes(results))
-    details = [table(results) for table in (_everybody, _outside, _profiles)]
+    captioned = {
+        "Time added by one process of each contender:": _everybody(results),
+        "Time added outside windows, over groups of processes:": _outside(results),
+        "Whose code a launching thread was in:": _profiles(results),
+    }
+    details = [f"{caption}\n\n{table}" for caption, table in captioned.items() if table]
     return "\n\n".join(filter(None, [targets, *details, notes])) + "\n"
