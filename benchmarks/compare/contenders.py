@@ -16,6 +16,16 @@ from typing import Any
 from machine import CUSHIM, HERE, Machine
 
 PATIENCE = 600
+TURN_PATIENCE = 20
+# Units in a turn. A unit of empty launches is a thousand of them.
+UNITS = {
+    "one_thread": 3,
+    "eight_threads": 3,
+    "small_step": 3,
+    "generation": 1,
+    "graph_replay": 8,
+    "full_step": 1,
+}
 _WINDOWS = ["--start", "profiler", "--stop", "profiler", "--repeat", "100000"]
 WRAPPED = {
     "armed": ["--start", "kernel:no_such_kernel"],
@@ -96,6 +106,9 @@ class Contender:
         if error:
             raise Failure(f"{self.name} failed at {request}: {error}")
         return answer
+
+    def turn(self, work: str) -> float:
+        return self.ask("turn", work, UNITS[work], patience=TURN_PATIENCE)
 
     def begin(self) -> None:
         """From here on, all that record see the same kernels."""

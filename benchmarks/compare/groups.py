@@ -8,7 +8,6 @@ from typing import Any
 
 from contenders import Contender, Failure
 from machine import Machine
-from turns import TURN_PATIENCE, UNITS
 
 Group = list[Contender]
 
@@ -30,15 +29,11 @@ def started(
         yield groups
 
 
-def turn(contender: Contender, work: str) -> float:
-    return contender.ask("turn", work, UNITS[work], patience=TURN_PATIENCE)
-
-
 def window(contender: Contender, works: list[str]) -> None:
     """It holds all the work, so that CUPTI has met every kernel and the graph."""
     contender.ask("start")
     for work in works:
-        turn(contender, work)
+        contender.turn(work)
     contender.ask("stop")
 
 

@@ -29,7 +29,7 @@ def _play(field: list[Group], works: list[str], seconds: float) -> dict[str, lis
         for work in works:
             for group, played in [*zip(field, rounds[work], strict=True)] * ROUNDS[work]:
                 shuffled = order.sample(group, len(group))
-                played.append({each.name: groups.turn(each, work) for each in shuffled})
+                played.append({each.name: each.turn(work) for each in shuffled})
         if time.monotonic() >= end:
             return rounds
 

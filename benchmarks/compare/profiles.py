@@ -31,7 +31,7 @@ def _begin(contender: Contender, works: list[str]) -> None:
         groups.window(contender, works)
     contender.begin()
     for work in works:
-        groups.turn(contender, work)
+        contender.turn(work)
 
 
 def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]) -> None:

@@ -7,22 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from contenders import Contender, Failure
+from contenders import UNITS, Contender, Failure
 from machine import Machine
 
-# Units in a turn. A unit of empty launches is a thousand of them.
-UNITS = {
-    "one_thread": 3,
-    "eight_threads": 3,
-    "small_step": 3,
-    "generation": 1,
-    "graph_replay": 8,
-    "full_step": 1,
-}
 # Rounds in one pass over all the work. The shortest is the noisiest, and the cheapest to repeat.
 ROUNDS = dict.fromkeys(UNITS, 2) | {"one_thread": 6, "eight_threads": 6, "full_step": 1}
 SECONDS = 180  # after setting up
-TURN_PATIENCE = 20
 _EVERYWHERE = ["bare", "bare_again", "idle", "armed", "recording", "after"]
 _FLOORS = ["floor", "floor_callbacks"]
 
@@ -77,10 +67,10 @@ class Field:
 
 def _turn(contender: Contender, work: str) -> float:
     if contender.name != "counters":
-        return contender.ask("turn", work, UNITS[work], patience=TURN_PATIENCE)
+        return contender.turn(work)
     # Counters are sampled for the whole GPU, so they must be off in the others' turns.
     contender.ask("start")
-    each = contender.ask("turn", work, UNITS[work], patience=TURN_PATIENCE)
+    each = contender.turn(work)
     contender.ask("stop")
     time.sleep(0.2)
     return each

@@ -1,10 +1,9 @@
 """The time of every step around the edges of short and long windows."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from typing import Any
 
+import groups
 from contenders import Contender
 from machine import Machine
 
@@ -17,16 +16,8 @@ AFTERWARDS = 0.5  # CUPTI leaves a moment after the window
 def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[], None]) -> None:
     work = "one_thread" if machine.fake else "small_step"
     result |= {"series": [], "floor": []}
-    with ExitStack() as stack:
-        ours, floors = (
-            [stack.enter_context(Contender(machine, name)) for _ in range(PROCESSES)]
-            for name in ("windows", "floor")
-        )
-        with ThreadPoolExecutor(2 * PROCESSES) as pool:
-            prepared = list(pool.map(lambda each: each.ask("prepare", [work]), ours + floors))
-        if failures := next(filter(None, prepared), None):
-            result["failures"] = failures
-            return
+    with groups.started(machine, ("windows", "floor"), PROCESSES, [work]) as field:
+        ours = [contender for contender, _ in field]
 
         def window(contender: Contender, seconds: float, first: bool) -> None:
             contender.ask("series", work, 0.1)
@@ -34,7 +25,7 @@ def run(machine: Machine, scale: float, result: dict[str, Any], save: Callable[[
             result["series"].append({"seconds": seconds, "first": first} | times)
             save()
 
-        for contender, floor in zip(ours, floors, strict=True):
+        for contender, floor in field:
             window(contender, FIRST, first=True)
             floor.ask("series", work, 0.1)
             result["floor"].append(floor.ask("floor_window", machine.cupti, work, FIRST))
