@@ -27,7 +27,7 @@ STATES = {
 
 def fake_driver() -> Path:
     sys.path.insert(0, str(HERE.parent / "tests"))
-    from fakes import build
+    from support.fakes import build
 
     return Path(build.driver(), "libcuda.so.1")
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from python_stacks import HERE, variables
-from support import Lab
+from support.lab import Lab
+from support.python_stacks import HERE, variables
 
 LIMIT_NS = 1000
 PAIRS = 9

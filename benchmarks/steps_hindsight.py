@@ -15,7 +15,7 @@ from cushim.reports.steps import find_steps
 from cushim.reports.steps_figures import steps_row, time_steps
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-import loops
+from support import loops
 
 
 def repeated(table: Any, times: int, **strides: int) -> Any:

@@ -7,8 +7,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-import loops
-from support import Lab
+from support import loops
+from support.lab import Lab
 
 NEVER = 10**12
 TRIGGERS = [f"launch:{NEVER}", f"step:{NEVER}", "slow-step:1000000x"]

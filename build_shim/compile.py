@@ -1,5 +1,6 @@
 """From APIs to a folder of proxies: render, compile with meson, and write the manifest."""
 
+import filecmp
 import json
 import os
 import platform
@@ -16,20 +17,27 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 import cushim
-from cushim.build_shim.folder import MANIFEST, Library, Manifest, digests_in, sources_digest
+from cushim.build_shim.folder import MANIFEST, Library, Manifest, digests_in
 from cushim.errors import CushimError
 from cushim.generator.compiler import Compiler
 from cushim.generator.glibc import OLDEST
 from cushim.generator.model import Api
 from cushim.generator.render import preload_of, render_project
+from cushim.generator.sources import sources_digest
 
 _SHOWN_LINES = 25
 
 
-def build_proxies(driver: Api, runtimes: Sequence[Api], target: Path, compiler: Compiler) -> None:
-    """Fill the empty folder `target` with src/, lib/ and the manifest."""
+def build_proxies(
+    driver: Api, runtimes: Sequence[Api], target: Path, compiler: Compiler, work: Path | None = None
+) -> None:
+    """Fill the empty folder `target` with src/, lib/ and the manifest.
+
+    With a `work` folder that is kept, the next build compiles only what has changed.
+    """
     render_project(driver, runtimes, target / "src")
-    _compile(target / "src", target, compiler)
+    with tempfile.TemporaryDirectory(prefix="cushim-build-") as scratch:
+        _compile(target / "src", target, compiler, work or Path(scratch))
     manifest = Manifest(
         cushim=cushim.__version__,
         sources=sources_digest(),
@@ -63,7 +71,7 @@ def _glibc_needed(lib: Path) -> str:
     return f"2.{max(int(minor[1]) for minor in minors if minor)}"
 
 
-def _machine_file(compiler: Compiler, folder: str) -> list[str]:
+def _machine_file(compiler: Compiler, folder: Path) -> list[str]:
     """meson's options for a compiler whose programs may not run here."""
     if compiler.machine == platform.machine():
         return []
@@ -79,7 +87,13 @@ def _machine_file(compiler: Compiler, folder: str) -> list[str]:
     return ["--cross-file", "cross.ini"]
 
 
-def _compile(source: Path, prefix: Path, compiler: Compiler) -> None:
+def _copy_if_changed(source: str, target: str) -> None:
+    """ninja goes by the times of files, so an unchanged one must keep its own."""
+    if not os.path.exists(target) or not filecmp.cmp(source, target, shallow=False):
+        shutil.copyfile(source, target)
+
+
+def _compile(source: Path, prefix: Path, compiler: Compiler, work: Path) -> None:
     # A virtual environment that is not activated has ninja beside its interpreter.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     ninja = os.environ.get("NINJA") or shutil.which("ninja", path=path)
@@ -90,20 +104,18 @@ def _compile(source: Path, prefix: Path, compiler: Compiler) -> None:
     if compiler.archiver:
         environment["AR"] = shlex.join(compiler.archiver)
     meson = [sys.executable, "-m", "mesonbuild.mesonmain"]
-    with tempfile.TemporaryDirectory(prefix="cushim-build-") as scratch:
-        # meson and ninja cannot take every character in a path, so they see only these.
-        shutil.copytree(source, Path(scratch, "src"))
-        options = ["--prefix", f"{scratch}/prefix", *_machine_file(compiler, scratch)]
-        for command in (
-            [*meson, "setup", *options, "build", "src"],
-            [ninja, "-C", "build"],
-            [*meson, "install", "-C", "build", "--no-rebuild", "--quiet"],
-        ):
-            _run(command, scratch, environment)
-        shutil.copytree(Path(scratch, "prefix", "lib"), prefix / "lib", symlinks=True)
+    # meson and ninja cannot take every character in a path, so they see only the work folder.
+    shutil.copytree(source, work / "src", copy_function=_copy_if_changed, dirs_exist_ok=True)
+    shutil.rmtree(work / "prefix", ignore_errors=True)
+    if not (work / "build" / "build.ninja").exists():
+        options = ["--prefix", str(work / "prefix"), *_machine_file(compiler, work)]
+        _run([*meson, "setup", *options, "build", "src"], work, environment)
+    _run([ninja, "-C", "build"], work, environment)
+    _run([*meson, "install", "-C", "build", "--no-rebuild", "--quiet"], work, environment)
+    shutil.copytree(work / "prefix" / "lib", prefix / "lib", symlinks=True)
 
 
-def _run(command: Sequence[str], folder: str, environment: dict[str, str]) -> None:
+def _run(command: Sequence[str], folder: Path, environment: dict[str, str]) -> None:
     done = subprocess.run(
         command,
         cwd=folder,

@@ -13,6 +13,7 @@ from cushim.cache import cache_root
 from cushim.errors import CushimError, UsageError
 
 PACKAGE = Path(cushim.__file__).parent
+PACKAGED = PACKAGE / "proxies"
 MANIFEST = "manifest.json"
 NEWEST_DRIVER = "driver.json"  # beside the packaged proxies: the API that they were made from
 
@@ -63,15 +64,6 @@ def digests_in(folder: Path) -> dict[str, str]:
     return {str(path.relative_to(folder)): file_digest(path) for path in files}
 
 
-def sources_digest() -> str:
-    """Tells this cushim's output from another's, also between two commits of one version."""
-    digest = hashlib.sha256(cushim.__version__.encode())
-    for pattern in ("shim/*.*", "counters/*.*", "launch/*.[ch]", "templates/*.*", "generator/*.*"):
-        for path in sorted(PACKAGE.glob(pattern)):
-            digest.update(path.name.encode() + b"\0" + path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
 def open_proxies(path: Path, wanted_machine: str | None = None) -> Proxies:
     wanted_machine = wanted_machine or platform.machine()
     cure = "Make the folder with `cushim generate --out`."
@@ -92,13 +84,19 @@ def open_proxies(path: Path, wanted_machine: str | None = None) -> Proxies:
     return proxies
 
 
+def is_checkout() -> bool:
+    """Whether cushim runs from its sources, where the package links to the top folders."""
+    return (PACKAGE.parent / "generator").is_dir() and (PACKAGE / "generator").is_symlink()
+
+
 def packaged() -> Proxies:
     try:
-        return open_proxies(PACKAGE / "proxies")
+        return open_proxies(PACKAGED)
     except UsageError as error:
+        cure = "Run `make` in this checkout." if is_checkout() else "Install cushim again."
         raise CushimError(
-            f"the proxies that come with cushim are missing from {PACKAGE / 'proxies'}, or are "
-            "for another processor. Install cushim again."
+            f"the proxies that come with cushim are missing from {PACKAGED}, or are for another "
+            f"processor. {cure}"
         ) from error
 
 

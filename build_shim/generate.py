@@ -15,18 +15,18 @@ from pathlib import Path
 from cushim.build_shim.folder import (
     MANIFEST,
     NEWEST_DRIVER,
-    PACKAGE,
+    PACKAGED,
     Proxies,
     file_digest,
     generated_root,
     open_proxies,
-    sources_digest,
 )
 from cushim.cache import cached_folder, locked
 from cushim.errors import CushimError, UsageError
+from cushim.generator.sources import sources_digest
 from cushim.headers import Headers, find_headers, pinned_versions
 
-_BUILD_VARIABLES = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")
+BUILD_VARIABLES = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")
 _OUTPUTS = ("lib", "src", MANIFEST)
 
 
@@ -49,7 +49,7 @@ def generate(headers: Headers, machine: str | None = None) -> Generated:
         compiler = find_compiler(machine)
         driver, runtime = both_apis(headers)
         if any(headers.version < version for version in pinned_versions()):
-            kept = PACKAGE / "proxies" / NEWEST_DRIVER
+            kept = PACKAGED / NEWEST_DRIVER
             newest = read_api(kept) if kept.is_file() else driver_api(find_headers(None))
             driver = with_later_names(driver, newest)
         build_proxies(driver, [runtime] if runtime else [], folder, compiler)
@@ -70,7 +70,7 @@ def generate(headers: Headers, machine: str | None = None) -> Generated:
 
 
 def _key(headers: Headers, machine: str) -> str:
-    variables = [os.environ.get(name) for name in _BUILD_VARIABLES]
+    variables = [os.environ.get(name) for name in BUILD_VARIABLES]
     digest = hashlib.sha256(repr([variables, machine, pinned_versions()[-1:]]).encode())
     files = [path for folder in headers.include_dirs for path in sorted(folder.glob("*.h"))]
     # A toolkit's include folder may be /usr/include, so its files are not read.

@@ -5,9 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from cushim.build_shim.folder import MANIFEST, PACKAGE, Proxies, digests_in
+from cushim.build_shim.folder import MANIFEST, Proxies, digests_in
 from cushim.build_shim.generate import copy_to
 from cushim.errors import CushimError
+from cushim.generator.sources import LICENCE
 from cushim.headers.cupti import Cupti
 
 DOCKERFILE = "Dockerfile.lines"
@@ -55,8 +56,8 @@ def _add_files(folder: Path, cupti: Cupti | None) -> None:
     (folder / MANIFEST).unlink()
     for name in ("bin", "licenses"):
         (folder / name).mkdir()
-    shutil.copyfile(folder / "src/launch/cushim-run", folder / "bin/cushim-run")
-    shutil.copyfile(PACKAGE / "LICENSE", folder / "licenses/cushim.txt")
+    shutil.copyfile(folder / "src/cushim-run", folder / "bin/cushim-run")
+    shutil.copyfile(LICENCE, folder / "licenses/cushim.txt")
     # Under a fixed name, so that the bytes do not depend on where they are written.
     (folder / DOCKERFILE).write_text(dockerfile_lines("cushim"))
     if cupti:

@@ -1,9 +1,11 @@
 """Write a meson project that builds the proxies and needs nothing of cushim or CUDA."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -11,10 +13,9 @@ import cushim
 from cushim.generator import glibc
 from cushim.generator.model import Api, EntryPoint, Prototype, Value
 from cushim.generator.roles import role_of
+from cushim.generator.sources import LICENCE, PLUGIN_HEADER, SHIM, TEMPLATES, c_sources
 
-PACKAGE = Path(cushim.__file__).parent
 ARCHITECTURES = ("x86_64", "aarch64")
-C_FOLDERS = ("shim", "counters", "launch")
 _RESULTS = {"CUresult": "STATUS", "cudaError_t": "STATUS", "const char *": "TEXT"}
 
 
@@ -29,7 +30,7 @@ class _Row:
     shown: dict[str, Value]
     returns: str
     per_thread: bool
-    leased: bool  # a lease can count it; see shim/lease.h
+    leased: bool  # a lease can count it; see shim/window/lease.h
 
     @property
     def wrapper(self) -> str:
@@ -59,7 +60,7 @@ def preload_of(api: Api) -> str:
 
 def render_project(driver: Api, runtimes: Sequence[Api], target: Path) -> None:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(PACKAGE / "templates"),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -74,8 +75,8 @@ def render_project(driver: Api, runtimes: Sequence[Api], target: Path) -> None:
         text = templates.get_template(f"{name}.j2").render(api=api, made_by=made_by, **values)
         (folder / (file or name)).write_text(text, encoding="utf-8")
 
-    shim, sampler, launcher = (_copy_sources(name, target) for name in C_FOLDERS)
-    write("cushim-run", target / "launch", driver)
+    sources = _copy_sources(target / "shim")
+    write("cushim-run", target, driver)
     (target / "glibc").mkdir()
     write("old_glibc.c", target / "glibc", driver)
     for library in glibc.MOVED:
@@ -83,9 +84,9 @@ def render_project(driver: Api, runtimes: Sequence[Api], target: Path) -> None:
         for machine in ARCHITECTURES:
             file, versions = f"{library.name}_{machine}.map", library.versions_on(machine)
             write("moved.map", target / "glibc", driver, file, versions=versions)
-    shutil.copyfile(PACKAGE / "LICENSE", target / "LICENSE")
+    shutil.copyfile(LICENCE, target / "LICENSE")
     (target / "include").mkdir()
-    shutil.copy(target / "shim" / "cushim_plugin.h", target / "include")
+    shutil.copyfile(PLUGIN_HEADER, target / "include" / PLUGIN_HEADER.name)
     for api in (driver, *runtimes):
         folder = target / folder_of(api)
         folder.mkdir()
@@ -99,22 +100,16 @@ def render_project(driver: Api, runtimes: Sequence[Api], target: Path) -> None:
             write("leases.c", folder, api, rows=rows)
             write("cushim_arguments.h", target / "include", api, rows=rows)
     write("empty.c", target / "driver", driver)
-    write(
-        "meson.build",
-        target,
-        driver,
-        runtimes=runtimes,
-        version=cushim.__version__,
-        shim=shim,
-        sampler=sampler,
-        launcher=launcher,
-    )
+    write("meson.build", target, driver, runtimes=runtimes, version=cushim.__version__, **sources)
 
 
-def _copy_sources(folder: str, target: Path) -> list[str]:
-    """Gives the names of those to compile."""
-    (target / folder).mkdir(parents=True)
-    paths = sorted((PACKAGE / folder).glob("*.[ch]"))
-    for path in paths:
-        shutil.copyfile(path, target / folder / path.name)
-    return [path.name for path in paths if path.suffix == ".c"]
+def _copy_sources(target: Path) -> dict[str, Any]:
+    """Gives the files to compile: those of each program by its name, and the rest as "core"."""
+    sources = defaultdict(list)
+    for path in c_sources():
+        name = path.relative_to(SHIM)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target / name)
+        if name.suffix == ".c":
+            sources[name.parts[1] if name.parts[0] == "programs" else "core"].append(name)
+    return sources

@@ -7,7 +7,8 @@ import re
 
 from cushim.generator.model import EntryPoint, Value, base_name
 
-# Role (see shim/proxy.h), base name, and the parameter, by position, for each field of the call.
+# Each rule has a role (see shim/base/proxy.h), a pattern for the base name, and the position of
+# the parameter for each field of the call.
 _RULES: tuple[tuple[str, str, dict[str, int]], ...] = (
     ("LAUNCH", r"cuLaunchKernelEx", {"config": 0, "handle": 1}),
     ("LAUNCH", r"cuLaunch\w*MultiDevice", {}),

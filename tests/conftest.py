@@ -1,4 +1,4 @@
-"""Fixtures for all tests. support.py shows how to use a lab."""
+"""Fixtures for all tests. support/lab.py shows how to use a lab."""
 
 import inspect
 import signal
@@ -8,7 +8,12 @@ import warnings
 from functools import cache
 
 import pytest
-from support import Lab
+
+from cushim.build_shim.folder import is_checkout, packaged
+from cushim.errors import CushimError
+from cushim.generator.sources import sources_digest
+from support.lab import Lab
+from support.paths import CHECKOUT
 
 # In a process of its own, so that the tests' process never initialises CUDA.
 _PROBE = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
@@ -20,7 +25,19 @@ def _has_gpu():
     return done.returncode == 0
 
 
+def _proxies_are_current():
+    try:
+        return packaged().manifest["sources"] == sources_digest()
+    except CushimError:
+        return False
+
+
 def pytest_configure(config):
+    # Tests must never pass on C that has since been edited.
+    if is_checkout() and not _proxies_are_current():
+        built = subprocess.run([sys.executable, CHECKOUT / "tools/build_proxies.py"])
+        if built.returncode:
+            raise pytest.UsageError("the proxies do not build; see above")
     # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")

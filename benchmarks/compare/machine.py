@@ -58,7 +58,7 @@ class Machine:
 
     def _use_fakes(self) -> Path:
         sys.path.insert(0, str(HERE.parents[1] / "tests"))
-        from fakes import build
+        from support.fakes import build
 
         self.environment["LD_LIBRARY_PATH"] = f"{build.driver()}:{build.cupti()}"
         return Path(build.driver(), "libcuda.so.1")

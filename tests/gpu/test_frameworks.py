@@ -8,7 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from scripted import wait_for_state, warnings
+
+from support.scripted import wait_for_state, warnings
 
 PROGRAMS = Path(__file__).parent / "programs"
 TRAIN = [sys.executable, PROGRAMS.parents[2] / "examples" / "train.py"]

@@ -5,7 +5,8 @@ import json
 import sys
 
 import pytest
-from scripted import command
+
+from support.scripted import command
 
 
 def diagnose(gpu, *words, **how):

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from fakes import build
+from support.fakes import build
 
 # Each answer is named by the export that has its address, in the library that the program opened.
 LOOKS_UP = """

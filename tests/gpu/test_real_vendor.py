@@ -5,8 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from fakes import build
-from vendored import folder_for, install
+from support.fakes import build
+from support.vendored import folder_for, install
 
 FRAMEWORKS = Path(__file__).parent / "programs" / "frameworks.py"
 # The pause lets the sampler, which nobody waits for, get ready.

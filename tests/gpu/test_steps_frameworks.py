@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Lab
 
 from cushim.recording.find import find
 from cushim.recording.read import read
 from cushim.reports.steps_sequence import launch_sequence
+from support.lab import Lab
 
 pytestmark = pytest.mark.gpu
 

@@ -1,0 +1,16 @@
+"""Numbers that Python and the shim must agree on. Their one home is a header of the shim."""
+
+import re
+from pathlib import Path
+
+_SHIM = Path(__file__).with_name("shim")
+_DEFINITION = re.compile(r"(?:#define (\w+) |\b([A-Z]\w*) = )(\d+)(?= *(?:[,}\n]|/\*))")
+
+
+def constants_of(header: str) -> dict[str, int]:
+    """Each `#define NAME 12`, and each enumerator `NAME = 12`, in a header under shim/.
+
+    Only plain decimal numbers count, so a name that is defined in another way is a KeyError.
+    """
+    text = (_SHIM / header).read_text(encoding="utf-8")
+    return {macro or name: int(value) for macro, name, value in _DEFINITION.findall(text)}

@@ -1,0 +1,60 @@
+/* The one parser of triggers, and their matching of names. Any thread. */
+#pragma once
+
+#include <regex.h>
+
+#include "base/proxy.h"
+
+#define MAX_TRIGGER_BYTES 1024
+#define ERROR_BYTES 2048
+
+enum trigger_kind {
+    TRIGGER_CONTEXT,
+    TRIGGER_LAUNCH,
+    TRIGGER_KERNEL,
+    TRIGGER_CALL,
+    TRIGGER_TIME,
+    TRIGGER_NVTX,
+    TRIGGER_PROFILER,
+    TRIGGER_SIGNAL,
+    TRIGGER_FILE,
+    TRIGGER_MANUAL,
+    TRIGGER_STEADY,
+    TRIGGER_STEP,
+    TRIGGER_SLOW_STEP,
+    TRIGGER_EXIT,
+    TRIGGER_KINDS,
+};
+
+struct trigger {
+    enum trigger_kind kind;
+    bool stops;
+    char *text;           /* as the user wrote it */
+    char *pattern;        /* the kernel pattern, entry point, range or path */
+    char *domain;         /* NULL for any */
+    regex_t *regex;       /* NULL unless the pattern is one */
+    uint64_t count;       /* it fires at this match */
+    uint64_t duration;    /* nanoseconds */
+    uint64_t thousandths; /* of the usual time of a step */
+    int signal;
+    _Atomic uint64_t seen; /* matches since it was armed */
+};
+
+/* On failure, `error` (ERROR_BYTES) has the cause and the cure. */
+bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *error);
+void trigger_free(struct trigger *trigger);
+/* Whether a trigger's first word stands here. */
+bool trigger_begins(const char *text);
+
+bool trigger_matches_kernel(const struct trigger *trigger, const char *name);
+bool trigger_matches_range(const struct trigger *trigger, const char *name, const char *domain);
+CUSHIM_EXPORT bool cushim_names_entry_point(const char *name, const char *symbol);
+
+/* These return false for anything but a whole value in range. */
+bool parse_count(const char *text, uint64_t *count);
+bool parse_duration(const char *text, uint64_t *nanoseconds);
+bool parse_size(const char *text, uint64_t *bytes);
+
+/* For the command line. On success `detail` (ERROR_BYTES) has the entry point of a call: trigger
+ * or the number of a signal: trigger; on failure, the error. */
+CUSHIM_EXPORT bool cushim_check_trigger(const char *text, bool stops, char *detail);

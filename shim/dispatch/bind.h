@@ -1,0 +1,25 @@
+/* Ties each proxy to its real library. Any thread. */
+#pragma once
+
+#include "base/proxy.h"
+
+/* The real driver's functions that the shim itself calls; NULL where it lacks one. */
+struct driver {
+    const struct cushim_proxy *proxy;
+    int version;       /* 12020 for 12.2; known once CUDA is initialised */
+    bool loaded_first; /* the program had loaded it before it loaded the proxy */
+    int (*get_version)(int *version);
+    int (*get_context)(void **context);
+    int (*set_context)(void *context);
+    int (*synchronize)(void);
+    int (*is_capturing)(void *stream, int *status);
+    int (*function_name)(const char **name, void *function);
+    int (*kernel_name)(const char **name, void *kernel);
+};
+extern struct driver driver;
+
+/* The bound proxies, linked by `next`. The list only grows, at its head. */
+extern struct cushim_proxy *_Atomic proxies;
+
+/* Our stub for one of the real library's functions, or that address itself if we have none. */
+void *bind_stub_for(const struct cushim_proxy *proxy, void *address, const char *name);

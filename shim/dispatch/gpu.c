@@ -1,0 +1,107 @@
+#include "dispatch/gpu.h"
+
+#include "dispatch/bind.h"
+#include "state/event.h"
+#include "state/thread.h"
+
+#define MAX_CONTEXTS 256
+#define STREAM_PER_THREAD ((void *)2)
+
+/* How CUlaunchConfig begins. */
+struct launch_config {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    void *stream;
+};
+
+_Atomic int gpu_captures;
+_Atomic bool gpu_faulted;
+static void *_Atomic contexts[MAX_CONTEXTS];
+static _Atomic bool had_context;
+static _Atomic uint32_t waiting;
+
+void gpu_context_made(void *context)
+{
+    had_context = true;
+    for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+        if (contexts[i] == context) {
+            return;
+        }
+    }
+    void *vacant = NULL;
+    for (size_t i = 0;
+         i < MAX_CONTEXTS && !atomic_compare_exchange_strong(&contexts[i], &vacant, context); i++) {
+        vacant = NULL;
+    }
+}
+
+void gpu_context_ending(void *context)
+{
+    for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+        void *expected = context;
+        atomic_compare_exchange_strong(&contexts[i], &expected, NULL);
+    }
+}
+
+bool gpu_has_context(void)
+{
+    return had_context;
+}
+
+bool gpu_is_capturing(const struct cushim_call *call)
+{
+    if (gpu_captures <= 0 || !driver.is_capturing) {
+        return false;
+    }
+    void *stream =
+        call->config ? ((const struct launch_config *)call->config)->stream : call->stream;
+    int status = 0;
+    return driver.is_capturing(!stream && call->entry->per_thread ? STREAM_PER_THREAD : stream,
+                               &status) == 0 &&
+           status != 0;
+}
+
+static void *synchronize_all(void *unused)
+{
+    thread_set_ours(true);
+    for (size_t i = 0; i < MAX_CONTEXTS; i++) {
+        void *context = contexts[i];
+        if (context && driver.set_context(context) == 0) {
+            driver.synchronize();
+        }
+    }
+    driver.set_context(NULL);
+    waiting = 0;
+    wake_all(&waiting);
+    return unused;
+}
+
+bool gpu_wait_until_idle(uint64_t deadline)
+{
+    if (!driver.set_context || !driver.synchronize) {
+        return true;
+    }
+    if (!atomic_exchange(&waiting, 1) && spawn("cushim:wait", synchronize_all, NULL) != 0) {
+        waiting = 0;
+        return false;
+    }
+    return wait_while(&waiting, 1, deadline);
+}
+
+bool gpu_is_stuck(void)
+{
+    return waiting;
+}
+
+void gpu_note_status(int status)
+{
+    /* Uncorrectable memory, an illegal address, a timeout, an assert, and the other exceptions. */
+    if (status == 214 || status == 700 || status == 702 || status == 710 ||
+        (status >= 714 && status <= 719)) {
+        gpu_faulted = true;
+        warn("fault", "the program's GPU work failed with CUDA error %d%s, %s", status,
+             status == 710 ? " (a device-side assert)" : "",
+             "so the recording lacks what was running or queued then");
+    }
+}

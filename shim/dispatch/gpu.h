@@ -1,0 +1,24 @@
+/* What the program has on the GPU: contexts, and streams being captured. Any thread. */
+#pragma once
+
+#include "base/proxy.h"
+#include "base/sys.h"
+
+void gpu_context_made(void *context);
+void gpu_context_ending(void *context);
+bool gpu_has_context(void);
+
+/* Streams being captured into a graph. While there are any, a synchronize would break them. */
+extern _Atomic int gpu_captures;
+/* Whether this call's stream is being captured. */
+bool gpu_is_capturing(const struct cushim_call *call);
+
+/* Waits for all contexts to finish their work, on a thread of ours so that we can give up.
+ * One caller at a time, with the program held and no capture under way. */
+bool gpu_wait_until_idle(uint64_t deadline);
+/* Whether the work that outlasted such a deadline is still running. */
+bool gpu_is_stuck(void);
+
+/* Looks at a driver call's status for an error that ends all work on the GPU. */
+void gpu_note_status(int status);
+extern _Atomic bool gpu_faulted;

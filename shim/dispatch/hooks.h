@@ -1,0 +1,34 @@
+/* Decides which slots hold a wrapper, and which the real function. Any thread, under any lock. */
+#pragma once
+
+#include "base/proxy.h"
+
+#define ROLE(name) (UINT32_C(1) << ROLE_##name)
+#define ROLES_LAUNCH (ROLE(LAUNCH) | ROLE(GRAPH_LAUNCH))
+#define ROLES_WORK (ROLES_LAUNCH | ROLE(COPY) | ROLE(MEMSET))
+/* What `--measure gpu` records. Unseen, an allocation would pass for the program's own slowness. */
+#define ROLES_RECORDED (ROLES_WORK | ROLE(WAIT) | ROLE(ALLOCATE))
+#define ROLES_GPU_STATE                                                                            \
+    (ROLE(CONTEXT) | ROLE(CONTEXT_END) | ROLE(CAPTURE) | ROLE(CAPTURE_END) | ROLE(INSTANTIATE))
+#define ROLES_ALL UINT32_MAX
+
+static inline bool has_role(const struct cushim_entry *entry, uint32_t roles)
+{
+    return roles >> entry->role & 1;
+}
+
+enum hook_user { FOR_WINDOWS, FOR_TRACER, FOR_HOLD, FOR_EDGES, HOOK_USERS };
+
+struct hooks {
+    uint32_t driver;   /* roles */
+    uint32_t runtime;  /* roles */
+    uint32_t triggers; /* entry points that these call: triggers name */
+    bool plugin;       /* entry points that the plugin hooks */
+};
+
+/* Replaces what this user needs. An entry point is wrapped while any user needs it. */
+void hooks_need(enum hook_user user, struct hooks needed);
+/* Publishes a proxy whose real functions are known. */
+void hooks_add(struct cushim_proxy *proxy);
+/* In a forked child, where the lock's owner may be gone. */
+void hooks_after_fork(bool keep);

@@ -1,0 +1,141 @@
+#include "dispatch/kernels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "config/config.h"
+#include "dispatch/bind.h"
+#include "state/event.h"
+#include "state/seen.h"
+
+#define MAX_PROBES 64
+
+struct known_kernels cushim_kernels;
+
+/* NULL if the table is too full; such a kernel is looked up at every launch. */
+static struct known_kernel *slot_of(void *handle)
+{
+    uint64_t first = index_of_address((uintptr_t)handle, KERNEL_SLOT_BITS);
+    for (uint64_t i = first; handle && i < first + MAX_PROBES; i++) {
+        struct known_kernel *slot = &cushim_kernels.slots[i % COUNT_OF(cushim_kernels.slots)];
+        void *found = slot->handle;
+        if ((!found && atomic_compare_exchange_strong(&slot->handle, &found, handle)) ||
+            found == handle) {
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+static char *demangle(const char *name)
+{
+    typedef char *demangler(const char *name, char *buffer, size_t *size, int *status);
+    static demangler *_Atomic found;
+    if (!starts_with(name, "_Z")) {
+        return NULL;
+    }
+    if (!found) {
+        /* Python loads its extensions, and so their libstdc++, outside the global scope. */
+        void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+        found = (demangler *)dlsym(library ? library : RTLD_DEFAULT, "__cxa_demangle");
+        dlerror();
+    }
+    int status = 0;
+    return found ? found(name, NULL, NULL, &status) : NULL;
+}
+
+/* "void ns::scale<float>(float*)" becomes "ns::scale<float>", in place. */
+static const char *without_signature(char *name)
+{
+    char *at = name + strlen(name);
+    for (int depth = 0; at > name && (depth || at[-1] == ')');) {
+        at--;
+        depth += (*at == ')') - (*at == '(');
+        if (!depth) {
+            *at = '\0';
+            break;
+        }
+    }
+    return starts_with(name, "void ") ? name + strlen("void ") : name;
+}
+
+static uint32_t triggers_matching(const char *name)
+{
+    uint32_t set = 0;
+    EACH_TRIGGER (trigger, config.of_kind[TRIGGER_KERNEL]) {
+        set |= (uint32_t)trigger_matches_kernel(trigger, name) << (trigger - config.triggers);
+    }
+    return set;
+}
+
+static const char *name_of(void *handle, const struct known_kernel *slot)
+{
+    /* A launch takes either kind of handle, and each of these refuses the other's. */
+    const char *name = NULL;
+    if ((driver.function_name && driver.function_name(&name, handle) == 0) ||
+        (driver.kernel_name && driver.kernel_name(&name, handle) == 0)) {
+        return name;
+    }
+    return slot ? slot->name : NULL;
+}
+
+uint32_t kernels_matching(void *handle)
+{
+    struct known_kernel *slot = slot_of(handle);
+    uint64_t current = cushim_kernels.unloads + 1;
+    uint64_t verdict = slot ? slot->verdict : 0;
+    if (verdict >> 32 == current || !handle) {
+        return (uint32_t)verdict;
+    }
+    uint32_t set = 0;
+    const char *name = name_of(handle, slot);
+    if (name) {
+        seen_add(SEEN_KERNEL, name);
+        set = triggers_matching(name);
+        char *readable = demangle(name);
+        if (readable) {
+            set |= triggers_matching(readable);
+            set |= triggers_matching(without_signature(readable));
+            free(readable);
+        }
+    }
+    if (slot) {
+        slot->verdict = current << 32 | set;
+    }
+    return set;
+}
+
+static void set_name(void *handle, const char *name)
+{
+    struct known_kernel *slot = slot_of(handle);
+    if (slot && atomic_exchange(&slot->name, name) != name) {
+        slot->verdict = 0;
+    }
+}
+
+void kernels_named(void *handle, const char *name)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct table names;
+    if (driver.function_name || !name) {
+        return;
+    }
+    pthread_mutex_lock(&lock);
+    const struct row *row = table_row(&names, name, strlen(name));
+    pthread_mutex_unlock(&lock);
+    set_name(handle, row ? row->key : NULL);
+}
+
+void kernels_aliased(void *handle, void *original)
+{
+    const struct known_kernel *slot = driver.function_name ? NULL : slot_of(original);
+    if (slot) {
+        set_name(handle, slot->name);
+    }
+}
+
+void kernels_forget(void)
+{
+    cushim_kernels.unloads++;
+}

@@ -1,0 +1,335 @@
+/* What happens around a wrapped call. It runs on the program's threads, so the common paths take no
+ * lock and make no system call. */
+#include "dispatch/bind.h"
+#include "dispatch/gpu.h"
+#include "dispatch/hooks.h"
+#include "dispatch/kernels.h"
+#include "main/process.h"
+#include "measure/counters/sampler.h"
+#include "measure/cupti/cupti.h"
+#include "measure/cupti/tracer.h"
+#include "measure/listeners/edges.h"
+#include "measure/listeners/plugin.h"
+#include "measure/python/python.h"
+#include "measure/steps/steps.h"
+#include "record/ring.h"
+#include "window/hold.h"
+#include "window/window.h"
+
+static bool is_driver(const struct cushim_call *call, uint32_t roles)
+{
+    return call->entry->layer == LAYER_DRIVER && has_role(call->entry, roles);
+}
+
+static bool is_recorded(const struct cushim_call *call)
+{
+    return config.measure & MEASURE_CALLS ||
+           (config.measure & (MEASURE_GPU | MEASURE_PYTHON) && is_driver(call, ROLES_RECORDED));
+}
+
+/* NULL for a call that is not the program's own: CUPTI's, a plugin's, or a library's to itself. */
+static inline struct thread *calling_thread(const struct cushim_call *call)
+{
+    struct thread *thread = process_is_measured() ? thread_get() : NULL;
+    if (!thread || thread->ours || cupti_contains(call->caller) || plugin_contains(call->caller)) {
+        return NULL;
+    }
+    return encloses(thread->calls[call->entry->layer], call) ? NULL : thread;
+}
+
+static bool may_initialise(const struct cushim_call *call)
+{
+    if (call->entry->layer == LAYER_RUNTIME || is_driver(call, ROLE(CONTEXT))) {
+        return !gpu_has_context();
+    }
+    return is_driver(call, ROLE(INIT)) && !process_has_initialised();
+}
+
+static void fire_before(struct cushim_call *call)
+{
+    uint32_t starts = call->entry->triggers & window_triggers & config.starts;
+    call->undecided = starts && may_initialise(call);
+    if (starts && !call->undecided) {
+        window_match(starts);
+    }
+    if (is_driver(call, ROLE(PROFILER_STOP))) {
+        window_match(config.of_kind[TRIGGER_PROFILER] & config.stops);
+    }
+}
+
+static uint32_t admit_launch(struct cushim_call *call)
+{
+    bool graph = call->entry->role == ROLE_GRAPH_LAUNCH;
+    bool by_name = !graph && config.of_kind[TRIGGER_KERNEL] && window_triggers;
+    uint32_t matching = by_name ? kernels_matching(call->handle) : 0;
+    if (matching) {
+        window_match(matching & config.starts);
+    }
+    uint32_t window = window_admit_launch(call);
+    if (matching && window && window == window_current) {
+        window_match(matching & config.stops);
+    }
+    return window;
+}
+
+static void enter_work(struct cushim_call *call)
+{
+    struct thread *thread = call->thread;
+    process_use_cuda();
+    call->captured = gpu_is_capturing(call);
+    /* Before the window is read, so that the writer cannot settle it without this call. */
+    thread->admitted = true;
+    uint32_t edges = config.has_listener ? edges_queue(thread) : 0;
+    bool counts = has_role(call->entry, ROLES_LAUNCH) && !call->captured;
+    call->window = !counts          ? window_current
+                   : steps_watching ? steps_launch(call, admit_launch)
+                                    : admit_launch(call);
+    atomic_store_explicit(&thread->admitted, call->window != 0, memory_order_release);
+    if (config.has_listener) {
+        edges_take_turn(call, edges);
+    }
+}
+
+static void ensure_tracer(const struct cushim_call *call)
+{
+    uint64_t began = clock_read(&call->thread->clock);
+    tracer_ensure(call->window);
+    struct cushim_call *outer = call->thread->calls[LAYER_RUNTIME];
+    if (outer) {
+        outer->start += clock_read(&call->thread->clock) - began; /* our pause is not its time */
+    }
+}
+
+/* A runtime call belongs to a window that opens inside it. */
+static void share_window(const struct cushim_call *call)
+{
+    struct cushim_call *outer = call->thread->calls[LAYER_RUNTIME];
+    if (outer && !outer->window) {
+        outer->window = call->window;
+    }
+}
+
+static void enter_driver(struct cushim_call *call)
+{
+    struct thread *thread = call->thread;
+    bool work = has_role(call->entry, ROLES_WORK);
+    if (steps_watching && has_role(call->entry, ROLE(COPY) | ROLE(WAIT))) {
+        steps_note(call->entry);
+    }
+    if (work) {
+        enter_work(call);
+    } else {
+        call->window = window_current;
+    }
+    /* Before the tracer, so that a plugin that wants CUPTI is the one that gets it. */
+    call->hooked = config.has_listener && edges_before(call);
+    bool wants_tracer = work ? !call->captured : call->entry->role == ROLE_INSTANTIATE;
+    if (wants_tracer && call->window && config.measure & MEASURE_GPU && !tracer_is_on()) {
+        ensure_tracer(call);
+    }
+    if (call->hooked) {
+        plugin_hook(call, HOOK_BEFORE, 0);
+    }
+    share_window(call);
+    hold_pass(thread, has_role(call->entry, ROLES_WORK | ROLE(CAPTURE)));
+    switch (call->entry->role) {
+    case ROLE_CAPTURE:
+        gpu_captures++;
+        window_recall_leases();
+        break;
+    case ROLE_CAPTURE_END:
+        call->captured = gpu_is_capturing(call);
+        break;
+    case ROLE_CONTEXT_END:
+        gpu_context_ending(call->handle);
+        kernels_forget();
+        break;
+    default:
+        break;
+    }
+}
+
+__attribute__((noinline)) static void enter_in_full(struct cushim_call *call)
+{
+    bool runtime = call->entry->layer == LAYER_RUNTIME;
+    fire_before(call);
+    if (runtime) {
+        call->window = window_current;
+    } else {
+        enter_driver(call);
+    }
+    if (call->window || call->undecided || runtime || (steps_watching && ring_is_on())) {
+        call->start = clock_read(&call->thread->clock);
+    }
+}
+
+/* Most calls of `--measure calls` need nothing but their record. */
+static bool is_plain(const struct cushim_entry *entry)
+{
+    return entry->role == ROLE_OTHER && !entry->triggers && config.measure & MEASURE_CALLS &&
+           !config.has_listener && process_uses_cuda && !hold_is_on;
+}
+
+void *cushim_enter(struct cushim_call *call)
+{
+    const struct cushim_entry *entry = call->entry;
+    struct thread *thread = call->thread = calling_thread(call);
+    if (!thread) {
+        return entry->real;
+    }
+    /* After a longjmp, only the full way clears what the call that was left had set. */
+    uint32_t window = is_plain(entry) && !thread->calls[entry->layer] ? window_current : 0;
+    call->start = 0;
+    call->window = window;
+    call->correlation = 0;
+    call->captured = call->hooked = call->begins_step = call->undecided = false;
+    call->plain = window != 0;
+    thread->calls[entry->layer] = call;
+    if (window) {
+        share_window(call);
+        call->start = clock_read(&thread->clock);
+    } else {
+        enter_in_full(call);
+    }
+    return entry->real;
+}
+
+static inline __attribute__((always_inline)) void record(const struct cushim_call *call, int status,
+                                                         uint64_t end)
+{
+    struct queue *queue = &call->thread->queue;
+    struct call_item *item = queue_reserve(queue, ITEM_CALL, sizeof *item);
+    if (!item) {
+        return;
+    }
+    uint64_t start = call->start ? call->start : end;
+    bool timed = call->correlation && tracer_is_timing();
+    bool captured = call->captured && has_role(call->entry, ROLES_WORK);
+    item->item.thread = call->thread->id;
+    item->entry = call->entry;
+    item->window = call->window;
+    item->attachment = tracer_attachment;
+    item->stack = config.measure & MEASURE_PYTHON ? python_stack(call, end) : NULL;
+    item->record = (struct call_record){
+        .start = start,
+        .duration = end - start,
+        .entry = call->entry->id,
+        .correlation = call->correlation,
+        .result = (uint16_t)status,
+        .flags = (captured ? CALL_CAPTURED : 0) | (timed ? CALL_TIMED : 0) |
+                 (call->begins_step ? CALL_BEGINS_STEP : 0),
+    };
+    queue_commit(queue, &item->item);
+}
+
+/* What a driver call that succeeded tells us. */
+static void learn(const struct cushim_call *call)
+{
+    void *made = call->out && call->entry->role != ROLE_LOOKUP ? *call->out : NULL;
+    switch (call->entry->role) {
+    case ROLE_CONTEXT:
+        gpu_context_made(made);
+        process_use_cuda();
+        python_note_thread();
+        sampler_note_context(made);
+        window_match(config.of_kind[TRIGGER_CONTEXT]);
+        break;
+    case ROLE_INSTANTIATE:
+        tracer_note_graph();
+        break;
+    case ROLE_PROFILER_START:
+        window_match(config.of_kind[TRIGGER_PROFILER] & config.starts);
+        break;
+    case ROLE_KERNEL_BY_NAME:
+        kernels_named(made, call->name);
+        break;
+    case ROLE_KERNEL_BY_HANDLE:
+        kernels_aliased(made, call->handle);
+        break;
+    case ROLE_UNLOAD:
+        kernels_forget();
+        break;
+    default:
+        break;
+    }
+}
+
+static void leave_driver(const struct cushim_call *call, int status)
+{
+    uint8_t role = call->entry->role;
+    /* A capture can end although the call fails, so ask again. */
+    if ((role == ROLE_CAPTURE && status) ||
+        (role == ROLE_CAPTURE_END && call->captured && !gpu_is_capturing(call))) {
+        gpu_captures--;
+    }
+    atomic_store_explicit(&call->thread->submitting, false, memory_order_release);
+    if (call->hooked) {
+        plugin_hook(call, HOOK_AFTER, status);
+    }
+    atomic_store_explicit(&call->thread->admitted, false, memory_order_release);
+    atomic_store_explicit(&call->thread->turn, 0, memory_order_release);
+    if (role == ROLE_INIT) {
+        process_initialised(status);
+    }
+    if (status) {
+        gpu_note_status(status);
+    } else if (role > ROLE_WAIT) {
+        learn(call);
+    }
+    if (has_role(call->entry, ROLES_WORK | ROLE(WAIT))) {
+        tracer_release_if_spent();
+    }
+}
+
+__attribute__((noinline)) static void leave_in_full(struct cushim_call *call, int status)
+{
+    const struct cushim_entry *entry = call->entry;
+    if (entry->role == ROLE_LOOKUP && !status && call->name && call->out && *call->out &&
+        driver.proxy) {
+        *call->out = bind_stub_for(driver.proxy, *call->out, call->name);
+    }
+    if (!call->thread) {
+        return;
+    }
+    bool recorded = call->window && is_recorded(call);
+    bool timed = recorded || call->correlation || call->undecided;
+    uint64_t end = timed ? clock_read(&call->thread->clock) : 0;
+    if (recorded || call->correlation) {
+        record(call, status, end);
+    }
+    if (!call->window && call->start && ring_is_on() && is_recorded(call)) {
+        ring_add(call, status);
+    }
+    if (entry->layer == LAYER_DRIVER) {
+        leave_driver(call, status);
+    }
+    if (call->undecided && window_match(entry->triggers & config.starts) && may_initialise(call)) {
+        /* It did not initialise CUDA after all, so the window includes it. */
+        call->window = window_current;
+        recorded = is_recorded(call);
+        if (recorded) {
+            record(call, status, end);
+        }
+    }
+    if (recorded && process_has_initialised()) {
+        process_use_cuda();
+    }
+    if (entry->triggers && call->window && call->window == window_current) {
+        window_match(entry->triggers & config.stops);
+    }
+    call->thread->calls[entry->layer] = NULL;
+    if (config.has_listener && entry->layer == LAYER_DRIVER) {
+        edges_after();
+    }
+}
+
+void cushim_leave(struct cushim_call *call, int status)
+{
+    struct thread *thread = call->thread;
+    if (thread && call->plain && !status) {
+        record(call, 0, clock_read(&thread->clock));
+        thread->calls[call->entry->layer] = NULL;
+    } else {
+        leave_in_full(call, status);
+    }
+}

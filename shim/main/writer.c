@@ -1,0 +1,113 @@
+#include "main/writer.h"
+
+#include "dispatch/gpu.h"
+#include "measure/counters/sampler.h"
+#include "measure/cupti/tracer.h"
+#include "measure/listeners/edges.h"
+#include "measure/steps/steps.h"
+#include "record/encode.h"
+#include "record/file.h"
+#include "state/event.h"
+#include "state/thread.h"
+#include "window/window.h"
+
+#define TICK (100 * MILLISECOND) /* about as much as a kill can lose */
+#define IDLE_TICK SECOND
+
+static _Atomic uint32_t bell;
+static _Atomic bool finishing;
+static _Atomic uint32_t finished;
+
+void writer_wake(void)
+{
+    ring(&bell);
+}
+
+static void read_queues(void)
+{
+    encode_events();
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        queue_drain(&thread->queue, encode_item);
+    }
+    encode_losses();
+}
+
+/* One round. Returns true if every window so far is closed and written whole. */
+static bool tend(bool exiting, bool flush)
+{
+    static uint32_t settled_edges;
+    uint32_t edges = window_edges;
+    bool closed = edges % 2 == 0 && (exiting || !threads_are_admitted());
+
+    /* Calls first, so that they reach the file even if CUPTI hangs, and again before their work. */
+    read_queues();
+    if (flush || closed) {
+        file_flush();
+        tracer_flush(exiting);
+        read_queues();
+    }
+    bool told = !closed || edges_after() || exiting;
+    bool settled = tracer_settle() && closed && told;
+    settled = sampler_tend(edges, settled) && settled;
+    if (settled && edges != settled_edges && !gpu_faulted) {
+        settled_edges = edges;
+        EVENT("settled", NUMBER("window", edges / 2));
+    }
+    encode_events();
+    file_flush();
+    return settled;
+}
+
+static void *run(void *unused)
+{
+    thread_set_ours(true);
+    file_open();
+    bool exiting = false;
+    bool retired = false;
+    uint64_t next_tick = 0;
+    uint64_t drain_pause = MILLISECOND;
+    for (;;) {
+        uint32_t rung = bell;
+        if (finishing && !exiting) {
+            exiting = true;
+            window_exit();
+        }
+        bool done = !retired && !steps_watching && !window_triggers;
+        bool due = now() >= next_tick;
+        bool settled = tend(exiting, due);
+        if (settled && done && window_status().phase == PHASE_DONE) {
+            retired = true;
+            window_retire();
+            sampler_close();
+        }
+        if (settled && exiting) {
+            break;
+        }
+        next_tick = due ? now() + TICK : next_tick;
+        /* Most drains are over at once, so look again soon, and then less and less often. */
+        bool draining = !settled && (!window_current || tracer_is_draining());
+        drain_pause = !draining                ? MILLISECOND
+                      : drain_pause < TICK / 4 ? 2 * drain_pause
+                                               : drain_pause;
+        next_tick = draining ? now() + drain_pause : next_tick;
+        wait_while(&bell, rung, settled ? now() + IDLE_TICK : next_tick);
+    }
+    finished = 1;
+    wake_all(&finished);
+    return unused;
+}
+
+int writer_start(void)
+{
+    return spawn("cushim:writer", run, NULL);
+}
+
+void writer_finish(uint64_t deadline)
+{
+    static _Atomic bool gave_up;
+    finishing = true;
+    ring(&bell);
+    if (!gave_up && !wait_while(&finished, 0, deadline) && !atomic_exchange(&gave_up, true)) {
+        say("cushim: CUPTI or the disk did not answer in time, so the recording is incomplete.\n");
+    }
+}

@@ -1,0 +1,390 @@
+#include "measure/cupti/tracer.h"
+
+#include <string.h>
+
+#include "base/ending.h"
+#include "dispatch/gpu.h"
+#include "dispatch/hooks.h"
+#include "main/process.h"
+#include "main/writer.h"
+#include "measure/cupti/activity.h"
+#include "measure/cupti/clients.h"
+#include "state/event.h"
+#include "window/hold.h"
+#include "window/window.h"
+
+#define BACKGROUND_DRAIN (10 * SECOND)
+#define EXIT_DRAIN (2 * SECOND)
+#define IDLE_WAIT (5 * SECOND)
+#define LOCK_WAIT (15 * SECOND)
+#define STAYS_SLOWER "The program may stay slower after the window."
+#define MAX_CALLBACK_ID 2048
+/* CUDA 12.6. Finalizing an earlier CUPTI can crash a program that uses graphs. */
+#define FIRST_SAFE_TO_FINALIZE 24
+/* CUDA 12.2. CUPTI 11.8 never returns from a flush once it meets a graph older than itself. */
+#define FIRST_TO_TRACE_OLD_GRAPHS 20
+
+enum state { OFF, ON, DRAINING, SPENT };
+
+static const int kinds[] = {KIND_KERNEL, KIND_COPY, KIND_PEER_COPY, KIND_MEMSET};
+
+_Atomic uint32_t tracer_attachment;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic enum state state;
+static _Atomic uint32_t refused_until; /* the last window for which we do not try again */
+static _Atomic bool stepping_aside;
+static _Atomic bool enabled; /* the kinds of activity are */
+static _Atomic bool hurried; /* it has been drained with the window still open */
+static _Atomic bool saw_graph;
+static _Atomic bool missed_graph; /* one was instantiated without CUPTI */
+static bool was_disabled;
+static _Atomic uint64_t next_release;
+static uint64_t drain_began;
+static uint64_t drain_deadline;
+static void *subscriber;
+
+/* GPU work carries the correlation of the driver call that made it. CUPTI tells us that number
+ * here, on the calling thread, which costs less than recording its own view of the call. */
+static void note_correlation(void *user, int domain, uint32_t id, const void *data)
+{
+    (void)user, (void)id;
+    const struct callback_data *callback = data;
+    struct thread *thread = domain == DOMAIN_DRIVER && callback->site == 0 ? thread_get() : NULL;
+    struct cushim_call *call = thread ? thread->calls[LAYER_DRIVER] : NULL;
+    if (call && !call->correlation && has_role(call->entry, ROLES_WORK)) {
+        call->correlation = callback->correlation;
+        if (call->entry->role == ROLE_GRAPH_LAUNCH && !saw_graph) {
+            saw_graph = true;
+        }
+    }
+}
+
+static bool enable_callbacks(void)
+{
+    unsigned accepted = 0;
+    int result = 0;
+    for (uint32_t id = 1; id < MAX_CALLBACK_ID; id++) {
+        const char *name = NULL;
+        int found = cupti.GetCallbackName(DOMAIN_DRIVER, id, &name);
+        result = found ? found : result;
+        if (!found && name &&
+            (starts_with(name, "cuLaunch") || starts_with(name, "cuGraphLaunch") ||
+             starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset"))) {
+            /* A CUPTI newer than the driver names calls that it cannot enable. */
+            int refusal = cupti.EnableCallback(1, subscriber, DOMAIN_DRIVER, id);
+            if (refusal && strcmp(name, "cuLaunchKernel") == 0) {
+                return cupti_succeeded(refusal, "cuptiEnableCallback", NO_TIMES);
+            }
+            accepted += !refusal;
+        }
+    }
+    return accepted || cupti_succeeded(result ? result : 999, "cuptiGetCallbackName", NO_TIMES);
+}
+
+static bool enable_kinds(void)
+{
+    bool all = true;
+    for (size_t i = 0; all && i < COUNT_OF(kinds); i++) {
+        all = cupti_succeeded(cupti.ActivityEnable(kinds[i]), "cuptiActivityEnable", NO_TIMES);
+    }
+    return all;
+}
+
+/* With the program held: beside a launch, CUPTI 13.0 can deadlock here. */
+static void disable_kinds(void)
+{
+    enabled = false;
+    was_disabled = true;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        cupti_succeeded(cupti.ActivityDisable(kinds[i]), "cuptiActivityDisable", STAYS_SLOWER);
+    }
+}
+
+/* CUPTI 13.0 leaves a graph broken (error 719) if it is launched between a disable and the
+ * finalize. So tracing stays on until the finalize, and where it cannot, there is no finalize. */
+static bool may_finalize(void)
+{
+    return cupti.version >= FIRST_SAFE_TO_FINALIZE && !(was_disabled && saw_graph);
+}
+
+/* With the program held. Returns false if another client has CUPTI, or it failed. */
+static bool subscribe(uint32_t window)
+{
+    int result = cupti.Subscribe(&subscriber, note_correlation, NULL);
+    if (result == ERROR_OTHER_CLIENT) {
+        refused_until = window;
+        warn("other-client",
+             "%s has CUPTI (error 39), and cushim leaves it alone. " NO_TIMES
+             " Run one profiler at a time.",
+             clients_likeliest());
+    } else if (!cupti_succeeded(result, "cuptiSubscribe", NO_TIMES)) {
+        refused_until = UINT32_MAX;
+    }
+    return !result;
+}
+
+static void release(bool idle)
+{
+    cupti_succeeded(cupti.ActivityFlushAll(FLUSH_FORCED), "cuptiActivityFlushAll", SOME_MISSING);
+    if (!idle || !may_finalize() ||
+        !cupti_succeeded(cupti.Finalize(), "cuptiFinalize", STAYS_SLOWER)) {
+        disable_kinds();
+        if (!cupti_succeeded(cupti.Unsubscribe(subscriber), "cuptiUnsubscribe", STAYS_SLOWER)) {
+            refused_until = UINT32_MAX;
+        }
+    }
+    activity_discard();
+    enabled = false;
+    state = OFF;
+    hooks_need(FOR_TRACER, (struct hooks){0});
+}
+
+static void switch_on(uint32_t window)
+{
+    bool attaching = state == OFF;
+    if (attaching && !subscribe(window)) {
+        return;
+    }
+    hooks_need(FOR_TRACER, (struct hooks){.driver = ROLES_WORK | ROLE(WAIT) | ROLES_GPU_STATE});
+    tracer_attachment += attaching;
+    bool ready =
+        !attaching ||
+        (cupti_succeeded(cupti.ActivityRegisterCallbacks(activity_lend, activity_take_back),
+                         "cuptiActivityRegisterCallbacks", NO_TIMES) &&
+         enable_callbacks());
+    if (ready && enable_kinds() &&
+        cupti_succeeded(activity_set_clock(), "cuptiGetTimestamp", NO_TIMES)) {
+        enabled = true;
+        state = ON;
+        return;
+    }
+    /* Undo it the ordinary way, since an earlier window may still be draining. */
+    refused_until = UINT32_MAX;
+    disable_kinds();
+    if (attaching) {
+        state = SPENT;
+    }
+}
+
+static bool is_wanted(uint32_t window)
+{
+    return state != ON && window > refused_until && !stepping_aside;
+}
+
+static void start(uint32_t window)
+{
+    uint64_t began = now();
+    const char *rival = clients_injected();
+    if (rival) {
+        warn("other-client", "%s runs this program, and cushim leaves CUPTI to it. " NO_TIMES,
+             rival);
+    }
+    if (rival || !cupti_load()) {
+        refused_until = UINT32_MAX;
+        return;
+    }
+    if (missed_graph && cupti.version < FIRST_TO_TRACE_OLD_GRAPHS) {
+        warn("old-graph",
+             "%s cannot trace a graph that was made before the window. " NO_TIMES
+             " Give --start context, or use CUPTI 12.2 or later.",
+             cupti.path);
+        refused_until = UINT32_MAX;
+        return;
+    }
+    clients_watch();
+    if (hold_begin(now() + IDLE_WAIT) == HOLD_BUSY) {
+        warn("busy",
+             "the GPU was still busy 5 s after a window opened, and CUPTI cannot start until "
+             "it is idle. Launches until then have no GPU times. Start the window before "
+             "the long-running kernel.");
+        refused_until = gpu_is_stuck() ? refused_until : window;
+    } else {
+        switch_on(window);
+    }
+    hold_end();
+    /* Exit handlers run in reverse order, and ours must run before CUPTI's. */
+    process_watch_exit(EXIT_AFTER_CUPTI);
+    EVENT("attach", NUMBER("window", window), NUMBER("start_ns", began), NUMBER("end_ns", now()),
+          TEXT("path", cupti.path), NUMBER("version", cupti.version));
+}
+
+void tracer_ensure(uint32_t window)
+{
+    if (!is_wanted(window)) {
+        return;
+    }
+    if (!lock_until(&lock, now() + LOCK_WAIT)) {
+        refused_until = UINT32_MAX;
+        warn("cupti", "CUPTI has not answered for 15 s. " NO_TIMES);
+        return;
+    }
+    if (is_wanted(window) && enabled) {
+        state = ON;
+    } else if (is_wanted(window) && !gpu_is_stuck()) {
+        bool was_ours = thread_set_ours(true);
+        char name[THREAD_NAME_BYTES] = "";
+        ending_adopt_threads(name);
+        start(window);
+        ending_stop_adopting(name);
+        thread_set_ours(was_ours);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void tracer_note_graph(void)
+{
+    if (!enabled) {
+        missed_graph = true;
+    }
+}
+
+bool tracer_is_on(void)
+{
+    return state == ON;
+}
+
+bool tracer_is_off(void)
+{
+    return state == OFF;
+}
+
+bool tracer_is_timing(void)
+{
+    return enabled && !hurried;
+}
+
+/* Under the lock, when spent. */
+static void try_release(void)
+{
+    bool was_ours = thread_set_ours(true);
+    enum hold hold = hold_begin(now() + IDLE_WAIT);
+    if (hold == HOLD_IDLE || stepping_aside) {
+        release(hold == HOLD_IDLE);
+    } else if (hold == HOLD_BUSY) {
+        next_release = now() + 12 * IDLE_WAIT;
+        if (enabled) {
+            disable_kinds();
+        }
+    }
+    hold_end();
+    thread_set_ours(was_ours);
+}
+
+void tracer_release_if_spent(void)
+{
+    if (state != SPENT || (window_current && is_wanted(window_current)) || gpu_captures > 0 ||
+        gpu_is_stuck() || now() < next_release || process_is_ending() ||
+        pthread_mutex_trylock(&lock) != 0) {
+        return;
+    }
+    if (state == SPENT) {
+        try_release();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t tracer_exit_wait(void)
+{
+    return config.drain_time ? config.drain_time : EXIT_DRAIN;
+}
+
+void tracer_step_aside(void)
+{
+    const struct thread *thread = thread_get();
+    if (!process_is_measured() || (thread && thread->ours) ||
+        atomic_exchange(&stepping_aside, true)) {
+        return;
+    }
+    if (window_status().phase != PHASE_DONE) {
+        warn("other-client",
+             "%s asked for CUPTI, and cushim has stepped aside. From here on calls "
+             "are recorded, but there are no GPU times. Run one profiler at a time.",
+             clients_likeliest());
+    }
+    writer_wake();
+    uint64_t deadline = now() + tracer_exit_wait() + SECOND;
+    for (bool done = false; !done && lock_until(&lock, deadline); nap(MILLISECOND)) {
+        if (state == SPENT) {
+            try_release();
+        }
+        done = state == OFF || now() > deadline;
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static void stop_if_unwanted(bool hurry)
+{
+    if (!hurry && (window_current || threads_are_admitted())) {
+        return;
+    }
+    /* Say so first and look again: a thread that is admitted meanwhile either is seen here, or
+     * sees that it has to switch CUPTI back on. */
+    state = DRAINING;
+    if (!hurry && (window_current || threads_are_admitted())) {
+        state = ON;
+        return;
+    }
+    hurried = hurry;
+    drain_began = now();
+    drain_deadline = drain_began + (config.drain_time ? config.drain_time : BACKGROUND_DRAIN);
+}
+
+static void flush(uint32_t flags)
+{
+    cupti_succeeded(cupti.ActivityFlushAll(flags), "cuptiActivityFlushAll", SOME_MISSING);
+    cupti_succeeded(activity_set_clock(), "cuptiGetTimestamp", "GPU times may be shifted.");
+    size_t dropped = 0;
+    if (cupti_succeeded(cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped),
+                        "cuptiActivityGetNumDroppedRecords", SOME_MISSING) &&
+        dropped) {
+        EVENT("dropped", TEXT("what", "gpu"), NUMBER("count", dropped),
+              NUMBER("window", window_newest()));
+    }
+}
+
+static bool holds_records(void)
+{
+    enum state current = state;
+    return current == ON || current == DRAINING;
+}
+
+void tracer_flush(bool exiting)
+{
+    if (!holds_records() || !lock_until(&lock, now() + 10 * MILLISECOND)) {
+        return;
+    }
+    bool hurry = exiting || stepping_aside;
+    if (state == ON) {
+        stop_if_unwanted(hurry);
+    }
+    uint64_t soon = now() + (gpu_faulted ? 0 : tracer_exit_wait());
+    if ((hurry || gpu_faulted) && soon < drain_deadline) {
+        drain_deadline = soon;
+    }
+    if (holds_records()) {
+        flush(0);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+bool tracer_settle(void)
+{
+    /* Under the lock, since kernels' names lie in memory that the finalize frees. */
+    if (state != OFF && lock_until(&lock, now() + 10 * MILLISECOND)) {
+        activity_read();
+        bool late = now() >= drain_deadline;
+        if (state == DRAINING && (late || !activity_is_pending(drain_began))) {
+            flush(late || hurried ? FLUSH_FORCED : 0);
+            activity_read();
+            activity_end_drain();
+            state = SPENT;
+        }
+        pthread_mutex_unlock(&lock);
+    }
+    return !holds_records();
+}
+
+bool tracer_is_draining(void)
+{
+    return state == DRAINING;
+}

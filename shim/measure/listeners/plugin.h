@@ -1,0 +1,21 @@
+/* The user's own library: CUSHIM_PLUGIN. Any thread, once plugin_load has returned. */
+#pragma once
+
+#include "base/proxy.h"
+#include "base/sys.h"
+
+/* As the recording begins. If the plugin does not load, it warns. */
+void plugin_load(void);
+bool plugin_is_loaded(void);
+/* Whether this return address lies in the plugin. */
+static inline bool plugin_contains(const void *address)
+{
+    extern struct extent plugin_code;
+    return extent_contains(&plugin_code, address);
+}
+
+/* With the program held, and `ours` set for the thread. */
+void plugin_tell(bool opened, uint32_t window, void *context, bool gpu_is_idle);
+
+enum plugin_hook { HOOK_BEFORE, HOOK_AFTER };
+void plugin_hook(const struct cushim_call *call, enum plugin_hook hook, int status);

@@ -1,0 +1,288 @@
+#include "measure/nvtx/nvtx.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "base/table.h"
+#include "main/process.h"
+#include "state/event.h"
+#include "state/seen.h"
+#include "window/window.h"
+
+#define NAME_BYTES 1024 /* longer names are cut */
+#define MAX_DEPTH 1024
+#define MAX_STARTED 16384
+
+/* How nvtxEventAttributes_t is laid out. */
+struct attributes {
+    uint16_t version, size;
+    uint32_t unread[7];
+    int32_t message_type;
+    const void *message;
+};
+enum { MESSAGE_ASCII = 1, MESSAGE_WIDE, MESSAGE_REGISTERED };
+
+struct range {
+    struct range *outer;
+    uint64_t id;
+    uint64_t start;
+    const char *domain; /* NULL for the default one */
+    uint32_t edges;
+    uint32_t thread;
+    char name[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table strings; /* a domain's or a registered string's handle is its text in here */
+static struct range *started[MAX_STARTED];
+static uint64_t last_id;
+
+static const char *narrow(const wchar_t *wide, char *text)
+{
+    size_t used = 0;
+    for (; wide && *wide && used + 5 < NAME_BYTES; wide++) {
+        uint32_t code = (uint32_t)*wide & 0x1fffff;
+        int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+        text[used++] = (char)(more ? 0xff80 >> more | code >> 6 * more : code);
+        while (more--) {
+            text[used++] = (char)(0x80 | (code >> 6 * more & 0x3f));
+        }
+    }
+    text[used] = '\0';
+    return text;
+}
+
+static const char *message_of(const struct attributes *attributes, char *scratch)
+{
+    if (!attributes || attributes->size < sizeof *attributes) {
+        return NULL;
+    }
+    int32_t type = attributes->message_type;
+    if (type == MESSAGE_WIDE) {
+        return narrow(attributes->message, scratch);
+    }
+    return type == MESSAGE_ASCII || type == MESSAGE_REGISTERED ? attributes->message : NULL;
+}
+
+static void fire(const struct range *range, uint32_t direction)
+{
+    uint32_t set = 0;
+    EACH_TRIGGER (trigger, window_triggers & direction & config.of_kind[TRIGGER_NVTX]) {
+        set |= (uint32_t)trigger_matches_range(trigger, range->name, range->domain)
+               << (trigger - config.triggers);
+    }
+    if (set) {
+        window_match(set);
+    }
+}
+
+static struct range *open_range(struct thread *thread, const char *domain, const char *name)
+{
+    size_t length = name ? strnlen(name, NAME_BYTES - 1) : 0;
+    struct range *range = malloc(sizeof *range + length + 1);
+    if (!range) {
+        return NULL;
+    }
+    *range = (struct range){.domain = domain, .thread = thread->id};
+    memcpy(range->name, name ? name : "", length);
+    range->name[length] = '\0';
+    if (window_triggers & config.of_kind[TRIGGER_NVTX]) {
+        seen_add(SEEN_RANGE, range->name);
+        fire(range, config.starts);
+    }
+    range->edges = window_edges;
+    range->start = clock_read(&thread->clock);
+    return range;
+}
+
+static void close_range(struct thread *thread, struct range *range)
+{
+    bool met_a_window = range->edges % 2 || range->edges != window_edges;
+    size_t size = strlen(range->name) + 1;
+    struct range_item *item = met_a_window && config.measure & (MEASURE_GPU | MEASURE_COUNTERS)
+                                  ? queue_reserve(&thread->queue, ITEM_RANGE, sizeof *item + size)
+                                  : NULL;
+    if (item) {
+        uint64_t end = clock_read(&thread->clock); /* the start may be another thread's */
+        item->domain = range->domain;
+        item->record = (struct range_record){
+            .start = range->start,
+            .end = end > range->start ? end : range->start,
+            .thread = range->thread,
+            .flags = range->id ? RANGE_OF_PROCESS : 0,
+        };
+        memcpy(item->name, range->name, size);
+        queue_commit(&thread->queue, &item->item);
+    }
+    fire(range, config.stops);
+    free(range);
+}
+
+static struct thread *measured_thread(void)
+{
+    return process_is_measured() ? thread_get() : NULL;
+}
+
+static int push(const char *domain, const char *name)
+{
+    struct thread *thread = measured_thread();
+    if (!thread) {
+        return -1;
+    }
+    bool fits = thread->range_count < MAX_DEPTH && !thread->ranges_too_deep;
+    struct range *range = fits ? open_range(thread, domain, name) : NULL;
+    if (!range) {
+        warn("nvtx-depth", "NVTX ranges nested more than %d deep are not recorded.", MAX_DEPTH);
+        return (int)(thread->range_count + thread->ranges_too_deep++);
+    }
+    range->outer = thread->ranges;
+    thread->ranges = range;
+    return (int)thread->range_count++;
+}
+
+static int pop(const char *domain)
+{
+    struct thread *thread = measured_thread();
+    if (thread && thread->ranges_too_deep) {
+        return (int)(thread->range_count + --thread->ranges_too_deep);
+    }
+    /* Each domain nests by itself. */
+    for (struct range **link = thread ? &thread->ranges : NULL; link && *link;
+         link = &(*link)->outer) {
+        struct range *range = *link;
+        if (range->domain == domain) {
+            *link = range->outer;
+            close_range(thread, range);
+            return (int)--thread->range_count;
+        }
+    }
+    return -1;
+}
+
+static uint64_t start(const char *domain, const char *name)
+{
+    struct thread *thread = measured_thread();
+    struct range *range = thread ? open_range(thread, domain, name) : NULL;
+    if (!range) {
+        return 0;
+    }
+    uint64_t id = 0;
+    pthread_mutex_lock(&lock);
+    for (int tries = 0; !id && tries < MAX_STARTED; tries++) {
+        if (!started[++last_id % MAX_STARTED]) {
+            id = range->id = last_id;
+            started[id % MAX_STARTED] = range;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    if (!id) {
+        warn("nvtx-open", "only %d NVTX start/end ranges can be open at once.", MAX_STARTED);
+        free(range);
+    }
+    return id;
+}
+
+static void end(uint64_t id)
+{
+    struct thread *thread = measured_thread();
+    if (!thread) {
+        return;
+    }
+    pthread_mutex_lock(&lock);
+    struct range *range = started[id % MAX_STARTED];
+    bool found = range && range->id == id;
+    if (found) {
+        started[id % MAX_STARTED] = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    if (found) {
+        close_range(thread, range);
+    }
+}
+
+static const char *keep(const char *text)
+{
+    pthread_mutex_lock(&lock);
+    const struct row *row = text ? table_row(&strings, text, strnlen(text, NAME_BYTES - 1)) : NULL;
+    pthread_mutex_unlock(&lock);
+    return row ? row->key : NULL;
+}
+
+/* NVTX's many spellings of the five functions above. */
+#define SCRATCH ((char[NAME_BYTES]){0})
+// clang-format off
+static uint64_t start_in(const char *in, const struct attributes *what) { return start(in, message_of(what, SCRATCH)); }
+static uint64_t start_described(const struct attributes *what) { return start_in(NULL, what); }
+static uint64_t start_ascii(const char *name) { return start(NULL, name); }
+static uint64_t start_wide(const wchar_t *name) { return start(NULL, narrow(name, SCRATCH)); }
+static void end_in(const char *in, uint64_t id) { (void)in; end(id); }
+static int push_in(const char *in, const struct attributes *what) { return push(in, message_of(what, SCRATCH)); }
+static int push_described(const struct attributes *what) { return push_in(NULL, what); }
+static int push_ascii(const char *name) { return push(NULL, name); }
+static int push_wide(const wchar_t *name) { return push(NULL, narrow(name, SCRATCH)); }
+static int pop_default(void) { return pop(NULL); }
+static const char *keep_wide(const wchar_t *text) { return keep(narrow(text, SCRATCH)); }
+static const char *keep_in(const char *in, const char *text) { (void)in; return keep(text); }
+static const char *keep_wide_in(const char *in, const wchar_t *text) { (void)in; return keep_wide(text); }
+// clang-format on
+
+/* By NVTX's callback ids. */
+static void *const core[] = {
+    [4] = start_described, [5] = start_ascii, [6] = start_wide, [7] = end,
+    [8] = push_described,  [9] = push_ascii,  [10] = push_wide, [11] = pop_default,
+};
+static void *const domains[] = {
+    [2] = start_in, [3] = end_in,        [4] = push_in, [5] = pop,
+    [10] = keep_in, [11] = keep_wide_in, [12] = keep,   [13] = keep_wide,
+};
+
+struct callback_tables {
+    size_t size;
+    int (*get)(int module, void ****table, unsigned *count);
+};
+enum { EXPORT_CALLBACKS = 1, MODULE_CORE = 1, MODULE_DOMAINS = 5 };
+
+static void fill(const struct callback_tables *tables, int module, void *const *ours, size_t count)
+{
+    void ***table = NULL;
+    unsigned last = 0;
+    for (size_t id = 0; id < count && tables->get(module, &table, &last) && id <= last; id++) {
+        if (ours[id] && table[id]) {
+            *table[id] = ours[id];
+        }
+    }
+}
+
+CUSHIM_EXPORT int InitializeInjectionNvtx2(const void *(*get_export_table)(uint32_t id))
+{
+    process_load();
+    const struct callback_tables *tables = get_export_table(EXPORT_CALLBACKS);
+    if (!config.valid || !tables) {
+        return 0;
+    }
+    fill(tables, MODULE_CORE, core, COUNT_OF(core));
+    fill(tables, MODULE_DOMAINS, domains, COUNT_OF(domains));
+    return 1;
+}
+
+bool nvtx_is_ours(void)
+{
+    const char *path = variable("NVTX_INJECTION64_PATH");
+    return path && starts_with(file_name(path), "libcushim.so");
+}
+
+void nvtx_forget_ranges(struct thread *thread)
+{
+    for (struct range *range = thread->ranges, *outer; range; range = outer) {
+        outer = range->outer;
+        free(range);
+    }
+    thread->ranges = NULL;
+    thread->range_count = thread->ranges_too_deep = 0;
+}
+
+void nvtx_after_fork(void)
+{
+    pthread_mutex_init(&lock, NULL);
+}

@@ -1,0 +1,114 @@
+#include "measure/python/python.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "config/config.h"
+#include "dispatch/hooks.h"
+#include "measure/python/find.h"
+#include "measure/python/waiter.h"
+
+enum origin { UNSEEN, STARTED_BY_PYTHON, NATIVE };
+
+struct python_thread {
+    enum origin origin; /* settled by its first frames */
+    struct candidate *candidate;
+    struct watch *watch;
+    struct walk walk;
+    struct known_stacks known;
+};
+
+static _Thread_local struct python_thread *current;
+static pthread_key_t ending;
+static bool have_key;
+
+static void release(void *data)
+{
+    struct python_thread *thread = data;
+    if (thread->origin == STARTED_BY_PYTHON) {
+        python_candidate_leave(thread->candidate);
+    }
+    current = NULL;
+    free(thread->watch);
+    free(thread);
+}
+
+static void make_key(void)
+{
+    have_key = pthread_key_create(&ending, release) == 0;
+}
+
+static struct python_thread *this_thread(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!current) {
+        pthread_once(&once, make_key);
+        current = have_key ? calloc(1, sizeof *current) : NULL;
+        if (current) {
+            pthread_setspecific(ending, current);
+        }
+    }
+    return current;
+}
+
+/* A native thread has frames too while it calls back into Python, as for a hook in a backward
+ * pass. But they do not begin where a program or a threading.Thread does. */
+static enum origin origin_of(const struct walk *walk)
+{
+    struct frame *outermost = NULL;
+    if (walk->cut || syscall(SYS_gettid) == getpid()) {
+        return STARTED_BY_PYTHON;
+    }
+    if (!python_push(&outermost, walk->positions[walk->depth - 1], NULL) || !outermost) {
+        return UNSEEN;
+    }
+    bool begins = strcmp(outermost->function, "<module>") == 0 ||
+                  strcmp(file_name(outermost->source->path), "threading.py") == 0;
+    return begins ? STARTED_BY_PYTHON : NATIVE;
+}
+
+static struct python_thread *walk_this_thread(uint32_t window)
+{
+    struct python_thread *thread = python_find(window) ? this_thread() : NULL;
+    if (!thread) {
+        return NULL;
+    }
+    uintptr_t state = (uintptr_t)python.thread_state();
+    python_walk_own(state, &thread->walk);
+    if (thread->origin == UNSEEN && thread->walk.depth) {
+        thread->origin = origin_of(&thread->walk);
+        if (thread->origin == STARTED_BY_PYTHON) {
+            thread->candidate = python_candidate_join(state);
+        }
+    }
+    struct candidate *candidate = thread->candidate;
+    if (candidate && thread->walk.depth) {
+        atomic_store_explicit(&candidate->thread_state, state, memory_order_relaxed);
+        atomic_store_explicit(&candidate->calls, candidate->calls + 1, memory_order_relaxed);
+    }
+    return thread;
+}
+
+void python_note_thread(void)
+{
+    if (config.measure & MEASURE_PYTHON) {
+        walk_this_thread(0);
+    }
+}
+
+struct frame *python_stack(const struct cushim_call *call, uint64_t time)
+{
+    bool wanted = call->window && call->entry->layer == LAYER_DRIVER &&
+                  has_role(call->entry, ROLES_WORK | ROLE(WAIT));
+    struct python_thread *thread = wanted ? walk_this_thread(call->window) : NULL;
+    if (!thread) {
+        return NULL;
+    }
+    struct frame *base = NULL;
+    if (thread->origin != STARTED_BY_PYTHON && !python.is_finalizing()) {
+        thread->watch = thread->watch ? thread->watch : python_watch_new();
+        base = thread->watch ? python_waiter(thread->watch, time, &thread->known) : NULL;
+    }
+    return python_stack_of(&thread->walk, base, NULL, &thread->known);
+}

@@ -1,0 +1,33 @@
+/* From a thread's Python frames to a stored stack. Any thread, with structures of its own. */
+#pragma once
+
+#include "measure/python/memory.h"
+#include "measure/python/store.h"
+
+#define MAX_DEPTH 256
+#define KNOWN_SETS 4096
+#define KNOWN_WAYS 4
+
+struct walk {
+    uint64_t hash; /* stands for all the rest, and changes when one of its code objects is freed */
+    unsigned depth;
+    bool cut;                             /* there are more frames, further out */
+    struct position positions[MAX_DEPTH]; /* the innermost first */
+};
+
+/* The calling thread's frames. They stand still while it is here, whoever has the GIL. */
+void python_walk_own(uintptr_t thread_state, struct walk *walk);
+/* Another thread's. If that is running, the result is false or means nothing. */
+bool python_walk_other(uintptr_t thread_state, struct snapshot *snapshot, struct walk *walk);
+
+/* Stacks that one thread has had from the store, to be had again without its lock. */
+struct known_stacks {
+    struct known {
+        uint64_t hash;
+        struct frame *stack;
+    } sets[KNOWN_SETS][KNOWN_WAYS];
+};
+
+/* The walk's frames on top of `base`, or NULL. `freed` is as for python_push. */
+struct frame *python_stack_of(const struct walk *walk, struct frame *base, const uint32_t *freed,
+                              struct known_stacks *known);

@@ -1,0 +1,274 @@
+#include "measure/steps/steps.h"
+
+#include <inttypes.h>
+
+#include "base/spin.h"
+#include "measure/steps/loop.h"
+#include "measure/steps/slow.h"
+#include "record/ring.h"
+#include "state/event.h"
+#include "window/window.h"
+
+/* A loop that ends sooner than this, and is followed by another, was set-up. */
+#define SOON (10 * SECOND)
+#define SOON_IF_PLAIN (600 * SECOND)
+#define MAX_SET_UPS 8
+#define MAX_LOOP_EVENTS 4096
+#define SHORT_STEP 64 /* launches */
+
+_Atomic bool steps_watching;
+
+static _Atomic bool lock;
+static _Atomic unsigned happened;
+static const struct thread *previous_thread;
+
+/* Since a window last opened or closed. */
+static uint32_t edges;
+static uint64_t phase_start; /* the position of its first launch */
+static uint64_t begun;       /* steps */
+static uint64_t lead_in;     /* launches before the first of them */
+static uint64_t quiet_until; /* no trigger can fire while fewer have begun */
+static uint64_t closing_at;  /* the position at which a window of whole periods ends */
+
+/* The loop that the latest windows opened on. */
+static struct {
+    uint32_t loop;
+    enum evidence evidence;
+    uint32_t first_window; /* 0 if it cannot prove to be set-up any more */
+    uint32_t last_window;
+    uint64_t found_at;
+    uint64_t seen_at;
+} trial;
+static uint64_t found_at;
+static unsigned set_ups;
+static uint64_t loop_events;
+
+static uint32_t of_steps(void)
+{
+    return config.of_kind[TRIGGER_STEADY] | config.of_kind[TRIGGER_STEP] |
+           config.of_kind[TRIGGER_SLOW_STEP];
+}
+
+void steps_prepare(void)
+{
+    steps_watching = of_steps();
+    phase_start = 1;
+}
+
+void steps_note(const struct cushim_entry *entry)
+{
+    unsigned sign = entry->role == ROLE_WAIT                   ? SIGN_WAIT
+                    : starts_with(entry->name, "cuMemcpyHtoD") ? SIGN_UPLOAD
+                    : starts_with(entry->name, "cuMemcpyDtoH") ? SIGN_DOWNLOAD
+                                                               : 0;
+    if (sign & ~atomic_load_explicit(&happened, memory_order_relaxed)) {
+        atomic_fetch_or_explicit(&happened, sign, memory_order_relaxed);
+    }
+}
+
+static void change_phase(uint64_t first_launch)
+{
+    edges = window_edges;
+    phase_start = first_launch;
+    begun = lead_in = closing_at = quiet_until = 0;
+    if (config.of_kind[TRIGGER_SLOW_STEP]) {
+        slow_disturb();
+        ring_clear();
+    }
+}
+
+static bool fire_at(struct trigger *trigger, uint64_t count)
+{
+    if (count < trigger->count) {
+        return false;
+    }
+    trigger->seen = count - 1;
+    return window_match(UINT32_C(1) << (trigger - config.triggers));
+}
+
+static void count_step(enum boundary boundary)
+{
+    uint64_t launches = search.launches - phase_start;
+    if (boundary == BOUNDARY_STEP) {
+        lead_in = begun++ ? lead_in : launches < loop.period ? launches : 0;
+    } else if (launches / loop.period + 1 >= loop.step) {
+        begun = loop.step;
+        lead_in = 0;
+    } else {
+        begun = launches / loop.period + 1;
+        lead_in = launches % loop.period;
+    }
+}
+
+/* A window that opened inside a step closes at the same place inside a later one. */
+static void stop_if_due(bool inside_step)
+{
+    closing_at = 0;
+    EACH_TRIGGER (trigger, config.of_kind[TRIGGER_STEP] & config.stops & window_triggers) {
+        uint64_t whole = begun - 1 + inside_step;
+        if (whole && fire_at(trigger, whole)) {
+            if (whole > trigger->count) {
+                warn("late-stop",
+                     "%s had passed before the loop could be told, so the window has %" PRIu64
+                     " steps. Add --start steady.",
+                     trigger->text, whole);
+            }
+            return;
+        }
+        if (lead_in && lead_in < loop.period && begun == trigger->count) {
+            closing_at = search.launches + loop.period - lead_in;
+        }
+    }
+}
+
+static bool start_if_due(struct cushim_call *call, uint64_t slow_time)
+{
+    if (config.of_kind[TRIGGER_STEADY] && window_match(config.of_kind[TRIGGER_STEADY])) {
+        return true;
+    }
+    EACH_TRIGGER (trigger, config.of_kind[TRIGGER_STEP] & config.starts & window_triggers) {
+        if (fire_at(trigger, begun)) {
+            if (begun > trigger->count) {
+                warn("step",
+                     "%s had passed before the loop could be told, so the window opens at "
+                     "step %" PRIu64 ".",
+                     trigger->text, begun);
+            }
+            return true;
+        }
+    }
+    return slow_time && slow_fire(call->thread, slow_time);
+}
+
+/* Arms the triggers again if the loop that they fired on has proved to be set-up. */
+static void judge(uint64_t time)
+{
+    uint64_t lasted = trial.seen_at - trial.found_at;
+    if (loop.number == trial.loop) {
+        trial.seen_at = time;
+        if (lasted > (trial.evidence == EVIDENCE_LASTS ? SOON_IF_PLAIN : SOON)) {
+            trial.first_window = 0;
+        }
+    } else if (loop.is_interlude || loop.evidence < trial.evidence ||
+               (loop.evidence == trial.evidence && lasted > SOON)) {
+        trial.first_window = 0;
+    } else if (loop.evidence > trial.evidence || 2 * (time - found_at) >= lasted) {
+        if (window_rearm(trial.first_window, trial.last_window)) {
+            set_ups++;
+            change_phase(search.launches);
+            begun = loop.step;
+        }
+        trial.first_window = 0;
+    }
+}
+
+static void put_on_trial(void)
+{
+    if (trial.loop != loop.number && set_ups < MAX_SET_UPS) {
+        trial.loop = loop.number;
+        trial.evidence = loop.evidence;
+        trial.first_window = window_current;
+        trial.found_at = found_at;
+        trial.seen_at = now();
+    }
+    trial.last_window = window_current;
+}
+
+__attribute__((noinline)) static void begin_step(struct cushim_call *call, enum boundary boundary)
+{
+    if (boundary != BOUNDARY_STEP) {
+        found_at = boundary == BOUNDARY_NEW_LOOP ? now() : found_at;
+    }
+    /* A server's launches can look like one loop after another, for ever. */
+    if (boundary != BOUNDARY_STEP && (window_current || loop_events++ < MAX_LOOP_EVENTS)) {
+        EVENT("loop", NUMBER("loop", loop.number), NUMBER("time_ns", now()),
+              NUMBER("step", loop.step), NUMBER("launches_per_step", loop.period),
+              NUMBER("micro_batches", loop.micro_batches));
+    }
+    uint64_t slow_time = config.of_kind[TRIGGER_SLOW_STEP] ? slow_time_step(boundary) : 0;
+    count_step(boundary);
+    quiet_until = UINT64_MAX;
+    EACH_TRIGGER (trigger, window_triggers & of_steps()) {
+        quiet_until = trigger->count < quiet_until ? trigger->count : quiet_until;
+    }
+    if (trial.first_window) {
+        judge(now());
+    }
+    if (window_triggers & config.stops & of_steps()) {
+        stop_if_due(false);
+        if (edges != window_edges) {
+            change_phase(search.launches);
+            begun = 1;
+        }
+    }
+    if (window_triggers & config.starts & of_steps() && start_if_due(call, slow_time)) {
+        put_on_trial();
+        change_phase(search.launches);
+        begun = 1;
+    }
+}
+
+/* Spares a step of a launch or two the triggers and the clock. */
+static bool is_uneventful(void)
+{
+    bool settled = loop.period < SHORT_STEP && loop.step > UINT64_C(4) * SHORT_STEP;
+    return settled && loop.step % SHORT_STEP && begun && begun + 1 < quiet_until &&
+           !config.of_kind[TRIGGER_SLOW_STEP];
+}
+
+uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_call *call))
+{
+    struct thread *thread = call->thread;
+    unsigned signs = call->entry->role == ROLE_GRAPH_LAUNCH ? SIGN_GRAPH : 0;
+    spin_lock(&lock);
+    if (atomic_load_explicit(&happened, memory_order_relaxed)) {
+        signs |= atomic_exchange_explicit(&happened, 0, memory_order_relaxed);
+    }
+    signs |= thread != previous_thread ? SIGN_HAND_OVER : 0;
+    previous_thread = thread;
+    if (edges != window_edges) {
+        change_phase(search.launches + 1);
+    }
+    struct in_thread in_thread = {thread->id, ++thread->launches};
+    enum boundary boundary = loop_launch((uintptr_t)call->handle, signs, in_thread);
+    call->begins_step = boundary;
+    if (boundary == BOUNDARY_STEP && is_uneventful()) {
+        begun++;
+    } else if (boundary) {
+        begin_step(call, boundary);
+    } else if (search.launches == closing_at) {
+        stop_if_due(true);
+    }
+    uint32_t window = admit(call);
+    if (edges != window_edges) {
+        /* A window that this launch closed has it, and so has one that it opened. */
+        bool after = window && window != window_current;
+        change_phase(search.launches + after);
+        begun = boundary && !after;
+    }
+    if (!window_triggers && !trial.first_window) {
+        steps_watching = false;
+    }
+    spin_unlock(&lock);
+    return window;
+}
+
+void steps_explain(void)
+{
+    if (!of_steps()) {
+        return;
+    }
+    /* The lock's owner may be the thread that is ending the process, from a signal handler. */
+    for (uint64_t deadline = now() + 100 * MILLISECOND; !spin_try(&lock); nap(MICROSECOND)) {
+        if (now() > deadline) {
+            return;
+        }
+    }
+    uint64_t whole = begun ? begun - 1 : 0;
+    EVENT("search", NUMBER("launches", search.launches), NUMBER("kernels", search.kernels),
+          NUMBER("best_period", search.best_period), NUMBER("best_turns", search.best_turns),
+          NUMBER("loops", loop.number), NUMBER("steps", loop.step), NUMBER("whole_steps", whole),
+          NUMBER("launches_per_step", loop.period), NUMBER("usual_ns", slow_usual()),
+          NUMBER("slowest_ns", slow_longest()));
+    spin_unlock(&lock);
+}

@@ -1,0 +1,177 @@
+#include "measure/steps/survey.h"
+
+#define MANY_LANDMARKS 4
+#define COUNTS_COMPARED 128
+#define LONG_STREAK 8
+
+#define EACH_KERNEL_SINCE(name, position)                                                          \
+    for (struct recurrence * (name) = recurrences; (name) < recurrences + recurrence_count;        \
+         (name)++)                                                                                 \
+        if ((name)->last > (position) && !(name)->in_context)
+
+static bool came_once(const struct recurrence *kernel, uint64_t start)
+{
+    return kernel->count == 1 || kernel->last - kernel->gap <= start;
+}
+
+static bool is_landmark(const struct recurrence *kernel, const struct recurrence *candidate)
+{
+    return came_once(kernel, candidate->last - candidate->gap) && kernel->streak >= 2 &&
+           ((kernel->was_alike && is_alike(kernel->gap, candidate->gap)) ||
+            (kernel->thread_gap && kernel->thread_gap == candidate->thread_gap &&
+             kernel->thread_last.thread == candidate->thread_last.thread));
+}
+
+/* Layers, loading and autotuning repeat too, but not for long. */
+static bool lasts(const struct recurrence *candidate, const struct signs *signs, uint32_t kernels,
+                  uint32_t all_kernels)
+{
+    uint64_t start = candidate->last - candidate->gap;
+    bool rich = kernels >= RICH_KERNELS;
+    uint32_t streak = rich ? candidate->streak : candidate->exact;
+    bool loading = !rich && signs->upload > start && signs->download <= start;
+    /* Autotuning times a dozen variants of one kernel, but that is never all that has been
+     * launched. */
+    bool alone = 2 * kernels > all_kernels;
+    uint32_t least = rich || alone ? LONG_STREAK : 2 * LONG_STREAK;
+    uint32_t waiting = candidate->telling < streak ? candidate->telling : streak;
+    if (!loading && signs->wait > start && waiting >= (alone ? 5 : least)) {
+        return true;
+    }
+    uint64_t needed = (loading ? 2000 : rich ? 250 : 100) * MILLISECOND;
+    return streak >= least &&
+           (now() - candidate->since >= needed || (!loading && streak >= (rich ? 256 : 4096)));
+}
+
+/* Its layers hold a loop of their own, over their matrices. */
+static bool in_backward_pass(const struct recurrence *candidate, const struct signs *signs)
+{
+    uint64_t span = (uint64_t)(candidate->streak + 3) * candidate->gap;
+    return signs->hand_over > 1 && signs->hand_over + span > candidate->last;
+}
+
+/* The landmark that was launched first, of those that have come about as often as most have. One
+ * that has come more often is used outside the turns too, and one that has come less may go again.
+ */
+static struct recurrence *choose_lead(struct recurrence *candidate)
+{
+    uint32_t counts[COUNTS_COMPARED];
+    size_t known = 0;
+    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
+    {
+        if (known < COUNT_OF(counts) && is_landmark(kernel, candidate)) {
+            size_t at = known++;
+            for (; at && counts[at - 1] > kernel->count; at--) {
+                counts[at] = counts[at - 1];
+            }
+            counts[at] = kernel->count;
+        }
+    }
+    struct recurrence *lead = NULL;
+    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
+    {
+        if (known && is_landmark(kernel, candidate) && kernel->count + 1 >= counts[known / 2] &&
+            kernel->count <= counts[known / 2] + 1 && (!lead || kernel->first < lead->first)) {
+            lead = kernel;
+        }
+    }
+    return lead ? lead : candidate;
+}
+
+static uint32_t turns_so_far(const struct recurrence *candidate, const struct recurrence *lead)
+{
+    /* A first turn that was unlike the rest is in no streak, but most landmarks were in it. */
+    uint32_t turns = lead->streak + (lead != candidate);
+    int votes = 0;
+    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
+    {
+        if (is_landmark(kernel, candidate)) {
+            uint32_t ahead = lead != candidate && kernel->last < lead->last;
+            votes +=
+                kernel->count + ahead - (kernel == candidate && kernel == lead) > turns ? 1 : -1;
+        }
+    }
+    return turns + (votes > 0);
+}
+
+struct survey survey_turn(struct recurrence *candidate, const struct signs *signs, uint32_t loop,
+                          bool nests)
+{
+    uint64_t start = candidate->last - candidate->gap;
+    struct survey survey = {
+        .graph = signs->graph > start,
+        .hands_over = signs->hand_over > start,
+    };
+    uint32_t all_kernels = 0;
+    uint32_t landmarks = 0;
+    uint32_t strangers = 0;
+    uint32_t inner_kernels = 0;
+    bool changes = false; /* as when autotuning tries candidates between the same few helpers */
+    EACH_KERNEL_SINCE(kernel, 0)
+    {
+        all_kernels++;
+        if (kernel->last <= start) {
+            continue;
+        }
+        survey.kernels++;
+        survey.known += loop && kernel->loop == loop;
+        survey.known_earlier += loop > 1 && kernel->loop == loop - 1;
+        inner_kernels += kernel->run_end > start && kernel->run < candidate->gap &&
+                         3 * (uint64_t)kernel->run >= candidate->gap;
+        changes |= came_once(kernel, start) && kernel->streak + 1 < candidate->streak &&
+                   kernel->streak < 2 * LONG_STREAK;
+        if (is_landmark(kernel, candidate)) {
+            landmarks++;
+        } else if (came_once(kernel, start)) {
+            /* In the long run, only those with a rhythm of their own speak against it. */
+            strangers += candidate->streak < LONG_STREAK || kernel->streak >= 2;
+        }
+    }
+    /* A kernel that comes twice in a step has half its period, but the others do not agree. */
+    bool whole = candidate->in_context ? landmarks + strangers == 0 : landmarks > strangers;
+    /* Among thousands of kernels and pairs, a few come back at about one distance by chance. */
+    bool no_fluke = landmarks >= MANY_LANDMARKS || candidate->exact >= 3U + candidate->in_context ||
+                    (landmarks && candidate->streak >= 2 * LONG_STREAK);
+    if (!whole || !no_fluke) {
+        return survey;
+    }
+    bool rich = survey.kernels >= RICH_KERNELS;
+    /* An unrelated thread takes over too, but seldom for as many launches twice. */
+    bool in_turns = candidate->was_equal && candidate->thread_gap + FEW_LAUNCHES <= candidate->gap;
+    if (candidate->telling >= 3 && (survey.graph || (rich && (signs->wait > start || in_turns)))) {
+        survey.evidence = EVIDENCE_TELLS;
+    } else if (rich && (nests || (inner_kernels >= 3 && !in_backward_pass(candidate, signs)))) {
+        survey.evidence = EVIDENCE_NESTS;
+    } else if ((rich || !changes) && lasts(candidate, signs, survey.kernels, all_kernels)) {
+        survey.evidence = EVIDENCE_LASTS;
+    }
+    if (survey.evidence) {
+        survey.lead = choose_lead(candidate);
+        survey.turns = turns_so_far(candidate, survey.lead);
+    }
+    return survey;
+}
+
+void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop)
+{
+    uint64_t period = candidate->gap;
+    uint64_t start = candidate->last - period;
+    uint64_t latest = 0;
+    EACH_KERNEL_SINCE(kernel, start)
+    {
+        uint64_t offset = (kernel->last + period - lead->last) % period;
+        latest = is_landmark(kernel, candidate) && offset > latest ? offset : latest;
+    }
+    for (unsigned i = 0; i < recurrence_count; i++) {
+        recurrences[i].part = PART_NONE;
+    }
+    EACH_KERNEL_SINCE(kernel, start)
+    {
+        uint64_t offset = (kernel->last + period - lead->last) % period;
+        kernel->loop = loop;
+        if (is_landmark(kernel, candidate) && 4 * offset >= 3 * latest) {
+            kernel->part = PART_WITNESS;
+        }
+    }
+    lead->part = PART_LEAD;
+}

@@ -1,0 +1,89 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "programs/launcher/launcher.h"
+
+static void tell(const char *format, va_list arguments)
+{
+    char text[8192];
+    vsnprintf(text, sizeof text, format, arguments);
+    fprintf(stderr, "cushim: %s\n", text);
+}
+
+void tell_user(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tell(format, arguments);
+    va_end(arguments);
+}
+
+void give_up(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tell(format, arguments);
+    va_end(arguments);
+    _exit(status);
+}
+
+char *text_of(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        give_up(1, "out of memory.");
+    }
+    return text;
+}
+
+static void announce(void)
+{
+    const char *starts = variable("CUSHIM_START");
+    bool by_hand = starts && (strcmp(starts, "manual") == 0 || strcmp(starts, "manual\n") == 0);
+    tell_user("windows will be recorded in %s%s.", variable("CUSHIM_OUTPUT"),
+              by_hand ? ", once `cushim-run start` opens one" : "");
+    /* We are gone before the job's ranks are known, and so cannot say that none was chosen. */
+    if (variable("CUSHIM_RANKS")) {
+        tell_user("only ranks %s will record anything. A process with no rank counts as rank 0.",
+                  variable("CUSHIM_RANKS"));
+    }
+}
+
+static int launch(char **words)
+{
+    char **command = read_options(words);
+    if (prepare_libraries()) {
+        prepare_output();
+        /* It begins with our pid, by which `start` finds processes that have left our tree. */
+        char *job = text_of("%d-%012" PRIx64, getpid(), wall_now() % (UINT64_C(1) << 48));
+        setenv("CUSHIM_JOB", job, 1);
+        free(job);
+        announce();
+    } else {
+        tell_user("there is no CUDA driver (libcuda.so.1) on the library path, so the program runs "
+                  "unmeasured. If there is one, set CUSHIM_REAL_LIBCUDA to it.");
+    }
+    /* With nobody in between, signals and the exit status are the program's own. */
+    execvp(command[0], command);
+    give_up(errno == ENOENT ? 127 : 126,
+            "cannot run '%s': %s. Give a program on PATH, or its path, after the options.",
+            command[0], strerror(errno));
+}
+
+int main(int count, char **words)
+{
+    const char *first = count > 1 ? words[1] : "";
+    bool steers = !strcmp(first, "start") || !strcmp(first, "stop") || !strcmp(first, "status");
+    /* A sanitizer would report what a process this brief does not free. */
+    int status = steers ? steer(first, words + 2) : launch(words + (count > 0));
+    _exit(fflush(stdout) != 0 ? 1 : status);
+}

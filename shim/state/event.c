@@ -1,0 +1,141 @@
+#include "state/event.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/format.h"
+#include "config/config.h"
+#include "main/writer.h"
+
+#define MAX_VALUE_BYTES 16384
+#define NUMBER_BYTES 20
+
+static struct event *_Atomic newest;
+static _Atomic size_t backlog;
+
+struct event *event_make(const struct field *fields, size_t count)
+{
+    size_t room = 8;
+    for (const struct field *field = fields; field < fields + count; field++) {
+        room += field->key ? strlen(field->key) + 2 : 0;
+        room += field->text ? strnlen(field->text, MAX_VALUE_BYTES) : NUMBER_BYTES;
+    }
+    struct event *event = calloc(1, sizeof *event + room);
+    if (!event) {
+        return NULL;
+    }
+    char *at = event->pairs;
+    for (const struct field *field = fields; field < fields + count; field++) {
+        if (field->key) {
+            at = stpcpy(at, field->key) + 1;
+            at += 1 + (field->text ? sprintf(at, "%.*s", MAX_VALUE_BYTES, field->text)
+                                   : sprintf(at, "%" PRIu64, field->number));
+        }
+    }
+    event->size = padded((uint64_t)(at - event->pairs));
+    return event;
+}
+
+void event_send(struct event *event)
+{
+    if (!event) {
+        return;
+    }
+    backlog++;
+    event->next = newest;
+    while (!atomic_compare_exchange_weak(&newest, &event->next, event)) {
+    }
+    writer_wake();
+}
+
+struct event *event_take(void)
+{
+    struct event *oldest = NULL;
+    for (struct event *event = atomic_exchange(&newest, NULL), *older; event; event = older) {
+        older = event->next;
+        event->next = oldest;
+        oldest = event;
+        backlog--;
+    }
+    return oldest;
+}
+
+size_t event_backlog(void)
+{
+    return backlog;
+}
+
+bool event_is(const struct event *event, const char *kind)
+{
+    return strcmp(event->pairs + sizeof "event", kind) == 0;
+}
+
+void say(const char *line)
+{
+    /* A stderr whose reader has left must not kill the program. */
+    sigset_t pipe;
+    sigset_t before;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before);
+    if (write(STDERR_FILENO, line, strlen(line)) < 0 && !sigismember(&before, SIGPIPE)) {
+        sigtimedwait(&pipe, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void mark(const char *name)
+{
+    char path[PATH_MAX] = "";
+    if (config.marks && append(path, sizeof path, "%s/%s", config.marks, name)) {
+        int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        if (file >= 0) {
+            close(file);
+        }
+    }
+}
+
+static bool is_first(const char *code)
+{
+    static const char *_Atomic said[64];
+    for (size_t i = 0; i < COUNT_OF(said); i++) {
+        const char *found = NULL;
+        if (atomic_compare_exchange_strong(&said[i], &found, code)) {
+            return true;
+        }
+        if (strcmp(found, code) == 0) {
+            break;
+        }
+    }
+    return false;
+}
+
+void warn(const char *code, const char *format, ...)
+{
+    if (!is_first(code)) {
+        return;
+    }
+    char text[ERROR_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    EVENT("warning", TEXT("code", code), TEXT("text", text));
+    mark("warned");
+
+    for (char *at = text; *at; at++) {
+        if ((unsigned char)*at < ' ') {
+            *at = '?';
+        }
+    }
+    char line[sizeof text + 32];
+    snprintf(line, sizeof line, "cushim[%d]: %s\n", getpid(), text);
+    say(line);
+}

@@ -1,0 +1,39 @@
+/* The recording's rare facts, and words for the user. Any thread, under any lock. */
+#pragma once
+
+#include "base/sys.h"
+
+struct field {
+    const char *key; /* NULL leaves the field out */
+    const char *text;
+    uint64_t number; /* the value if `text` is NULL */
+};
+
+struct event {
+    struct event *next;
+    size_t size;
+    char pairs[];
+};
+
+#define TEXT(name, value) {.key = (name), .text = (value)}
+#define NUMBER(name, value) {.key = (name), .number = (uint64_t)(value)}
+#define FIELDS(kind, ...)                                                                          \
+    (struct field[]){{.key = "event", .text = (kind)}, __VA_ARGS__},                               \
+        1 + COUNT_OF(((struct field[]){__VA_ARGS__}))
+/* Queues an event for the writer. */
+#define EVENT(...) event_send(event_make(FIELDS(__VA_ARGS__)))
+
+/* NULL without memory, which event_send accepts. */
+struct event *event_make(const struct field *fields, size_t count);
+void event_send(struct event *event);
+/* All that are queued, oldest first, for the caller to free. */
+struct event *event_take(void);
+size_t event_backlog(void);
+bool event_is(const struct event *event, const char *kind);
+
+/* To stderr and the recording, once per code. The code must outlive the call. */
+PRINTF_LIKE(2) void warn(const char *code, const char *format, ...);
+/* To stderr alone. Safe in a signal handler. */
+void say(const char *line);
+/* Leaves a mark for `cushim wrap`, so that it can explain a run without a recording. */
+void mark(const char *name);

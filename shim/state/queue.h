@@ -1,0 +1,73 @@
+/* Records on their way from one thread to the writer, without a lock. */
+#pragma once
+
+#include "base/format.h"
+#include "base/proxy.h"
+#include "base/sys.h"
+
+#define BLOCK_BYTES 32768
+
+struct block {
+    struct block *_Atomic next; /* set once this one is full */
+    _Atomic size_t used;
+    size_t taken;
+    char items[BLOCK_BYTES];
+};
+
+struct queue {
+    struct block *_Atomic first; /* moved on by the writer */
+    struct block *last;          /* the owner's */
+};
+
+enum item_type { ITEM_CALL, ITEM_RANGE, ITEM_TYPES };
+
+struct item {
+    uint16_t type;
+    uint16_t size;
+    uint32_t thread;
+};
+
+struct call_item {
+    struct item item;
+    const struct cushim_entry *entry;
+    uint32_t window;
+    uint32_t attachment; /* correlations start anew each time CUPTI is attached */
+    struct call_record record;
+    struct frame *stack; /* of Python, or NULL */
+};
+
+struct range_item {
+    struct item item;
+    const char *domain;
+    struct range_record record;
+    char name[];
+};
+
+struct block *queue_grow(struct queue *queue, enum item_type type);
+
+/* The owner's two steps. NULL, and the loss is counted, if the writer is too far behind. */
+static inline void *queue_reserve(struct queue *queue, enum item_type type, size_t size)
+{
+    size = padded(size);
+    struct block *block = queue->last;
+    if (!block || block->used + size > BLOCK_BYTES) {
+        block = queue_grow(queue, type);
+    }
+    if (!block) {
+        return NULL;
+    }
+    struct item *item = (struct item *)(block->items + block->used);
+    item->type = (uint16_t)type;
+    item->size = (uint16_t)size;
+    return item;
+}
+
+static inline void queue_commit(struct queue *queue, const struct item *item)
+{
+    struct block *block = queue->last;
+    atomic_store_explicit(&block->used, block->used + item->size, memory_order_release);
+}
+
+/* The writer's. */
+void queue_drain(struct queue *queue, void (*take)(const struct item *item));
+uint64_t queue_take_dropped(enum item_type type);

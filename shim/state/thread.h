@@ -1,0 +1,75 @@
+/* What the shim keeps for each thread. Any thread; no lock. */
+#pragma once
+
+#include "base/clock.h"
+#include "state/queue.h"
+
+#define THREAD_LIST_BITS 12
+
+/* See lease.h. Only its owner moves `used` on, and `limit` changes under the windows' lock. */
+struct lease {
+    _Atomic uint64_t used;
+    _Atomic uint64_t limit;
+    uint64_t recalled_limit; /* during a recall */
+    bool by_name;            /* a kernel: trigger is armed */
+};
+
+struct thread {
+    _Alignas(64) _Atomic uintptr_t owner; /* its thread pointer while it is listed, or 0 */
+    struct lease lease;
+    struct thread *next;
+    _Atomic bool taken; /* when a thread ends, the next new one takes its place */
+    uint32_t id;
+    uint32_t launches;            /* while steps are looked for */
+    bool ours;                    /* its calls are the shim's or CUPTI's, and are only forwarded */
+    struct cushim_call *calls[2]; /* in progress, by layer */
+    _Atomic bool admitted;        /* a window has, or may be about to have, its GPU work */
+    _Atomic uint32_t turn;        /* see edges.h */
+    _Atomic bool submitting;      /* it is past the hold, giving the driver GPU work */
+    struct clock clock;           /* for its calls and ranges */
+    struct queue queue;
+    struct range *ranges; /* pushed NVTX ranges, the innermost first */
+    unsigned range_count;
+    unsigned ranges_too_deep;
+};
+
+/* Every thread so far, linked by `next`. The list only grows, at its head. */
+extern struct thread *_Atomic threads;
+
+/* Most threads are also listed here, by their thread pointer. In a library that is loaded late,
+ * thread-local storage costs a call to the loader, or else space that the program may need. */
+extern CUSHIM_EXPORT struct thread *_Atomic cushim_thread_list[1 << THREAD_LIST_BITS];
+
+static inline uintptr_t thread_pointer(void)
+{
+    uintptr_t pointer = 0;
+#ifdef __x86_64__
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#endif
+    return pointer;
+}
+
+static inline struct thread *thread_if_listed(void)
+{
+    uintptr_t pointer = thread_pointer();
+    struct thread *thread = atomic_load_explicit(
+        &cushim_thread_list[index_of_address(pointer, THREAD_LIST_BITS)], memory_order_acquire);
+    return thread && atomic_load_explicit(&thread->owner, memory_order_relaxed) == pointer ? thread
+                                                                                           : NULL;
+}
+
+struct thread *thread_unlisted(void);
+
+/* The calling thread's; NULL only without memory. */
+static inline struct thread *thread_get(void)
+{
+    struct thread *thread = thread_if_listed();
+    return thread ? thread : thread_unlisted();
+}
+
+/* Sets `ours` for the calling thread, and returns what it was. */
+bool thread_set_ours(bool ours);
+bool threads_are_admitted(void);
+void thread_after_fork(void);

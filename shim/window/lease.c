@@ -1,0 +1,86 @@
+#include "window/lease.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dispatch/gpu.h"
+#include "measure/cupti/tracer.h"
+#include "measure/steps/steps.h"
+#include "window/hold.h"
+#include "window/window.h"
+
+/* Old headers lack these. */
+#ifdef __x86_64__
+#define MEMBARRIER 324
+#else
+#define MEMBARRIER 283
+#endif
+enum { BARRIER_ON_OWN_THREADS = 1 << 3, REGISTER_FOR_BARRIERS = 1 << 4 };
+
+static _Atomic bool asked;
+static _Atomic bool have_barrier;
+
+/* On a thread of its own, as it sleeps for tens of milliseconds. */
+static void *ask_for_barrier(void *unused)
+{
+    have_barrier = syscall(MEMBARRIER, REGISTER_FOR_BARRIERS, 0, 0) == 0 &&
+                   syscall(MEMBARRIER, BARRIER_ON_OWN_THREADS, 0, 0) == 0;
+    return unused;
+}
+
+bool lease_is_due(const struct lease *lease)
+{
+    /* The hold before the tracer, which is switched on under it. */
+    if (lease->used < lease->limit || config.has_listener || steps_watching || gpu_captures > 0 ||
+        hold_is_on || !tracer_is_off()) {
+        return false;
+    }
+    if (!asked && !atomic_exchange(&asked, true)) {
+        spawn("cushim:lease", ask_for_barrier, NULL);
+    }
+    return have_barrier;
+}
+
+void lease_grant(struct lease *lease, uint64_t launches)
+{
+    lease->by_name = config.of_kind[TRIGGER_KERNEL] && window_triggers;
+    lease->limit = lease->used + launches;
+}
+
+uint64_t lease_recall_all(void)
+{
+    bool any = false;
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        struct lease *lease = &thread->lease;
+        if (lease->used < lease->limit) {
+            lease->recalled_limit = atomic_exchange(&lease->limit, 0);
+            any = true;
+        }
+    }
+    if (any && syscall(MEMBARRIER, BARRIER_ON_OWN_THREADS, 0, 0) != 0) {
+        /* The program has since forbidden the call. No processor keeps a store back this long. */
+        have_barrier = false;
+        nap(10 * MILLISECOND);
+    }
+    uint64_t unused = 0;
+    for (struct thread *thread = threads; any && thread; thread = thread->next) {
+        struct lease *lease = &thread->lease;
+        if (lease->recalled_limit) {
+            uint64_t used = lease->used;
+            unused += lease->recalled_limit - used;
+            lease->limit = used;
+            lease->recalled_limit = 0;
+        }
+    }
+    return unused;
+}
+
+bool lease_counted_last(const struct lease *lease)
+{
+    return lease->used == lease->limit;
+}
+
+void cushim_launch_failed(int status)
+{
+    gpu_note_status(status);
+}

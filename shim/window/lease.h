@@ -1,0 +1,78 @@
+/* Counts launches outside windows with no atomic step and no shared cache line.
+ *
+ * A thread takes a lease on some of the launches that may pass before a trigger needs a look, and
+ * uses them up by itself. Whatever makes a launch need more than counting recalls the leases first,
+ * and pays for the ordering on every thread's behalf, with membarrier(2). Where the kernel refuses
+ * that call there are no leases. */
+#pragma once
+
+#include "dispatch/kernels.h"
+#include "state/thread.h"
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+static inline bool lease_has_room(const struct lease *lease, uint64_t used)
+{
+    return used < atomic_load_explicit(&lease->limit, memory_order_relaxed);
+}
+
+/* A launch's wrapper brackets the real function with these two, unless the first returns NULL.
+ * Then it goes the usual way, `in_doubt` if it met a recall that may have counted it.
+ * They are inlined, since a call would make the wrapper save every argument. */
+__attribute__((always_inline)) static inline struct thread *lease_enter(struct cushim_call *call,
+                                                                        struct cushim_entry *entry,
+                                                                        const void *handle,
+                                                                        bool *in_doubt)
+{
+    struct thread *thread = thread_if_listed();
+    if (UNLIKELY(!thread || entry->triggers)) {
+        return NULL;
+    }
+    if (UNLIKELY(thread->calls[LAYER_DRIVER])) {
+        /* The usual way lies deeper on the stack, where one that was left would seem to enclose. */
+        if (!encloses(thread->calls[LAYER_DRIVER], call)) {
+            thread->calls[LAYER_DRIVER] = NULL;
+        }
+        return NULL;
+    }
+    struct lease *lease = &thread->lease;
+    uint64_t used = atomic_load_explicit(&lease->used, memory_order_relaxed);
+    if (UNLIKELY(!lease_has_room(lease, used)) ||
+        (lease->by_name && UNLIKELY(!kernels_cannot_match(handle)))) {
+        return NULL;
+    }
+    /* Say so first and look second: then either we see the recall, or the recall sees us. */
+    atomic_store_explicit(&thread->submitting, true, memory_order_relaxed);
+    atomic_store_explicit(&lease->used, used + 1, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (UNLIKELY(!lease_has_room(lease, used))) {
+        atomic_store_explicit(&thread->submitting, false, memory_order_relaxed);
+        *in_doubt = true;
+        return NULL;
+    }
+    call->entry = entry;
+    thread->calls[LAYER_DRIVER] = call;
+    return thread;
+}
+
+CUSHIM_EXPORT void cushim_launch_failed(int status);
+
+static inline int lease_leave(struct thread *thread, int status)
+{
+    thread->calls[LAYER_DRIVER] = NULL;
+    atomic_store_explicit(&thread->submitting, false, memory_order_release);
+    if (UNLIKELY(status)) {
+        cushim_launch_failed(status);
+    }
+    return status;
+}
+
+/* Whether this thread's own lease has run out, and launches need nothing but counting. */
+bool lease_is_due(const struct lease *lease);
+
+/* The rest is under the windows' lock. */
+void lease_grant(struct lease *lease, uint64_t launches);
+/* Ends every lease, and returns how many of their launches were not made. */
+uint64_t lease_recall_all(void);
+/* For a launch that is in doubt: whether the recall counted it. */
+bool lease_counted_last(const struct lease *lease);

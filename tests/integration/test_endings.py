@@ -1,0 +1,163 @@
+"""However a process ends or multiplies, it does so as it would without us, and nothing is lost."""
+
+import os
+import signal
+import sys
+import time
+
+import pytest
+
+from support.lab import wait_for
+from support.scripted import (
+    check_clean,
+    everywhere,
+    measure,
+    on_fakes,
+    ran,
+    unsanitized,
+    warnings,
+)
+
+LONG = 40_000_000  # microseconds: longer than any test waits
+
+
+@everywhere
+@pytest.mark.parametrize("ending", ["exit 3", "_exit 3"])
+def test_an_exit_keeps_its_status_and_the_work_still_queued(lab, place, ending):
+    run = measure(lab, place, f"launch a 20 5000; {ending}")
+    assert (run.status, run.stderr, run.kernels) == (3, "", {"a": 20})
+    assert (run.process["complete"], run.process["warnings"]) == (True, [])
+
+
+@everywhere
+def test_an_exit_handler_that_runs_before_ours_is_measured(lab, place):
+    run = measure(lab, place, "load late; launch a; at-exit")
+    check_clean(run, 2)
+    assert run.kernels == {"a": 1, "late": 1}
+
+
+@on_fakes
+def test_an_exit_handler_that_runs_after_ours_can_still_launch(lab, place):
+    run = measure(lab, place, "at-exit; load late; launch a")
+    check_clean(run, 2)
+    assert run.kernels == {"a": 1}
+
+
+@everywhere
+def test_an_exit_while_threads_launch_does_not_hang(lab, place):
+    run = measure(lab, place, "launch a; race 4; sleep 100; _exit 5")
+    assert (run.status, run.process["complete"]) == (5, True), run
+    assert run.kernels["racer"] > 0
+
+
+@pytest.mark.parametrize("place", ["fake", "address"])
+def test_our_threads_do_not_outlive_the_programs_last(lab, place):
+    run = measure(lab, place, "launch a; race 2 3000; end-thread", timeout=30)
+    assert (run.status, run.kernels) == (0, {"a": 1, "racer": 3000}), run
+    assert run.process["complete"]
+
+
+INTERRUPTED = """
+import ctypes, os, signal
+cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0), cuda.cuCtxSetCurrent(handle)
+cuda.cuModuleLoadData(ctypes.byref(handle), b"image")
+cuda.cuModuleGetFunction(ctypes.byref(handle), handle, b"a")
+try:
+    os.kill(os.getpid(), signal.SIGINT)
+    signal.pause()
+except KeyboardInterrupt:
+    cuda.cuLaunchKernel(handle, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+    raise
+"""
+
+
+def test_ctrl_c_in_python_leaves_a_complete_recording(lab):
+    run = lab.wrap(sys.executable, "-c", INTERRUPTED)
+    assert (run.status, run.kernels, run.process["complete"]) == (-signal.SIGINT, {"a": 1}, True)
+
+
+@everywhere
+def test_a_kernel_that_outlasts_the_exit_is_named(lab, place):
+    script = f"load endless; launch a 3; launch endless 1 {LONG}; exit 4"
+    run = measure(lab, place, script, drain_time="500ms", timeout=30)
+    assert (run.status, run.kernels) == (4, {"a": 3})
+    assert [(row["name"], row["count"]) for row in run.process["unfinished"]] == [("endless", 1)]
+    assert "1 of endless" in warnings(run)
+
+
+@unsanitized
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT, signal.SIGINT, signal.SIGTERM])
+def test_a_death_leaves_what_finished_a_second_before(lab, place, number):
+    script = f"load endless; launch a 500; copy; sync; launch endless 1 {LONG}; sleep 1000"
+    run = measure(lab, place, f"{script}; raise {number:d}")
+    assert (run.status, run.kernels, run.process["complete"]) == (-number, {"a": 500}, False)
+    assert [row["bytes"] for row in run.process["copies"]] == [4096]
+    assert "the recording is incomplete" in warnings(run)
+
+
+@unsanitized
+def test_a_kill_loses_nothing_that_finished_beside_a_long_kernel(lab, place):
+    script = f"load racer; launch endless 1 {LONG}; race 1 640; join; sleep 1000; raise 9"
+    run = measure(lab, place, script)
+    assert (run.status, run.kernels) == (-signal.SIGKILL, {"racer": 640})
+
+
+@everywhere
+def test_a_device_side_fault_leaves_the_earlier_work(lab, place):
+    run = measure(lab, place, "load faulty; launch a 50; sync; sleep 1000; fault")
+    assert (run.status, run.kernels["a"], run.process["complete"]) == (70, 50, False), run
+    assert run.stderr.count("the program's GPU work failed") == 1
+
+
+@unsanitized
+def test_sigterm_during_the_last_flush_ends_the_program_at_once(lab, place):
+    script = f"load endless; launch a 3; sync; launch endless 1 {LONG}; wait; exit 0"
+    run = measure(lab, place, script, drain_time="30s", wait=False)
+    run.wait_for_output("waiting 1")
+    run.send()
+    wait_for(lambda: any(b"event\0exit" in file.read_bytes() for file in run.output.glob("*")))
+    time.sleep(1)
+    os.kill(run.pid, signal.SIGTERM)
+    assert (run.wait(15).status, run.kernels) == (-signal.SIGTERM, {"a": 3})
+    assert not run.process["complete"]
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "_exit 0"])
+@pytest.mark.parametrize("place", ["fake", "thread", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_forked_child_leaves_cupti_and_the_file_alone(lab, place, ending):
+    log = lab.folder / "cupti.log"
+    script = f"launch a 3; fork; push child; sleep 300; pop; {ending}; launch b 2"
+    run = measure(lab, place, script, env={"FAKE_CUPTI_LOG": log})
+    check_clean(run, 5)
+    assert "child gave 0" in run.stdout
+    assert (run.kernels, run.process["ranges"]) == ({"a": 3, "b": 2}, [])
+    if place != "gpu":
+        assert {line.split()[0] for line in log.read_text().splitlines()} == {str(run.pid)}
+
+
+def kernels_by_process(run):
+    processes = run.report["processes"]
+    return sorted([(row["name"], row["count"]) for row in each["kernels"]] for each in processes)
+
+
+@everywhere
+def test_a_parent_that_only_loaded_the_proxy_can_fork_workers(lab, place):
+    run = measure(lab, place, "fork; launch a 2; exit 0; fork; launch b 3; _exit 0")
+    assert (run.status, run.stdout, run.stderr) == (0, "child gave 0\n" * 2, "")
+    assert kernels_by_process(run) == [[("a", 2)], [("b", 3)]]
+    assert all(process["complete"] for process in run.report["processes"])
+
+
+@unsanitized
+def test_an_exec_gets_a_recording_of_its_own(lab, place):
+    run = measure(lab, place, "launch a 2; sync; sleep 1000; exec; launch b 3")
+    assert (run.status, ran(run), run.stderr) == (0, 3, "")
+    assert kernels_by_process(run) == [[("a", 2)], [("b", 3)]]
+
+
+@on_fakes
+@pytest.mark.parametrize("script", ["sleep 0", "push a; pop", "init"])
+def test_a_process_with_no_context_writes_nothing(lab, place, script):
+    run = measure(lab, place, script)
+    assert (run.status, run.stderr, run.output.exists()) == (0, "", False)

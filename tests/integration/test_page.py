@@ -1,0 +1,192 @@
+"""The HTML page, in a real browser."""
+
+import base64
+import gzip
+import json
+import random
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from unit.test_counters_report import IDLE, MULTIPLY, sampled
+
+from cushim.cli import main
+from cushim.reports.page import timeline
+from cushim.reports.text import printable
+from support import lab
+from support.paths import BENCHMARKS
+from support.simulated import AWKWARD, Machine, awkward_run, healthy, late_input, loop, real
+from support.synthetic import Writer
+
+sys.path.insert(0, str(BENCHMARKS))
+from reports_data import write_recording
+
+BARS = "document.querySelector('#timeline .chart').data[0]"
+RANGE = "document.querySelector('#timeline .chart').layout.xaxis.range"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("the page's tests need Chromium")
+    with api.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+def write_page(source, *options):
+    path = Path(f"{source}.html")
+    assert main(["report", str(source), "--format", "html", "-o", str(path), *options]) == 0
+    assert path.stat().st_size < 10**7
+    return path
+
+
+def data_of(path):
+    packed = re.search(r'id="data"[^>]*>([^<]*)<', path.read_text())[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a recording's page, which must draw itself with no error and no request."""
+    context = browser.new_context(viewport={"width": 1400, "height": 2400}, offline=True)
+    context.set_default_timeout(120_000)
+    trouble = []
+
+    def open_page(source):
+        page, address = context.new_page(), write_page(source).as_uri()
+        page.on("pageerror", lambda error: trouble.append(error.stack))
+        page.on("console", lambda said: said.type == "error" and trouble.append(said.text))
+        page.on("request", lambda made: made.url != address and trouble.append(made.url))
+        page.goto(address)
+        page.wait_for_selector("body[data-state=ready], body[data-state=failed]")
+        assert trouble == []
+        return page
+
+    yield open_page
+    context.close()
+    assert trouble == []
+
+
+def column(page, number):
+    return page.locator(f"#kernels tbody tr:not(.group) td:nth-child({number})").all_inner_texts()
+
+
+def drag(page, first, last):
+    box = page.locator("#timeline .nsewdrag").first.bounding_box()
+    middle = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + box["width"] * first, middle)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * last, middle, steps=3)
+    page.mouse.up()
+
+
+def until(page, condition):
+    # Playwright's own waiting evaluates text, which the page's policy forbids.
+    lab.wait_for(lambda: page.evaluate(condition))
+
+
+def test_a_real_run_can_be_read_searched_sorted_and_zoomed(tmp_path, show):
+    source = real("loader", tmp_path)
+    (process,) = lab.report_of(source)["processes"]
+    page = show(source)
+    assert page.locator(".finding h3").all_inner_texts() == ["Input is late"]
+    assert "idle: input is late" in page.inner_text("#split")
+    assert page.locator("#steps .point").count() == process["steps"]["count"]
+    assert "--measure gpu,python" in page.inner_text("#flame")
+    assert "--measure gpu,counters" in page.inner_text("#timeline")
+
+    assert page.locator("#kernels .group").first.inner_text().startswith("matmul")
+    page.uncheck("#grouped")
+    page.click("#kernels th >> text=Count")
+    counts = sorted((row["count"] for row in process["kernels"]), reverse=True)
+    assert column(page, 3) == [f"{count:,}" for count in counts]
+    page.fill("#kernels input[type=search]", "SDPA")
+    assert set(column(page, 8)) == {"attention"}
+
+    low, high = page.evaluate(RANGE)
+    drag(page, 0.05, 0.15)
+    until(page, f"{RANGE}[1] - {RANGE}[0] < {(high - low) / 8}")
+    until(page, f"{BARS}.hovertext.some(text => text.startsWith('nvjet'))")
+    page.locator("#steps .point").last.click(force=True)
+    until(page, f"{BARS}.text.includes('step {process['steps']['count']}')")
+
+
+def test_a_large_job_is_summed_and_its_slow_rank_is_there_in_detail(tmp_path, show, monkeypatch):
+    monkeypatch.setattr(timeline, "_SINGLE_EVENTS", 8000)
+    for rank in range(20):
+        step, count = (late_input, 400) if rank == 13 else (healthy, 12)
+        loop(step, count, rank=rank, pid=rank + 1).save(tmp_path / "job", f"{rank}.cushim")
+    page = show(tmp_path / "job")
+    assert "Rank 13 is slow" in page.inner_text("#findings")
+    assert page.locator("#ranks tbody tr").count() == 20
+    assert page.locator("#process option").count() == 8
+    assert page.locator("#process option:checked").inner_text().startswith("rank 13 ")
+    assert any(text.startswith("gemm_7<") for text in page.evaluate(f"{BARS}.hovertext"))
+    page.click("text=Whole run")
+    until(page, f"{BARS}.hovertext.some(text => text.includes('events, mostly matmul'))")
+    assert page.evaluate(f"{BARS}.x.length") < 3000
+
+    page.select_option("#process", index=0)
+    until(page, "document.body.dataset.state == 'ready'")
+    assert set(column(page, 3)) == {"12"}
+    page.check("#everyone")
+    assert set(column(page, 3)) == {str(19 * 12 + 400)}
+
+
+def test_the_users_text_stays_text_in_every_part(tmp_path, show):
+    writer = awkward_run(measure="gpu,python")
+    writer.open(10**9)
+    stack = writer.stack(("/job/<i>.py", AWKWARD[2], 3), ("/job/b.py", AWKWARD[1], 4))
+    writer.launch(AWKWARD[1], 10**9, 10**9 + 100, 10**8, stack=stack)
+    writer.close(2 * 10**9).save(tmp_path / "job")
+    awkward_run(pid=101).save(tmp_path / "job", "other.cushim")
+    page = show(tmp_path / "job")
+    assert page.evaluate("window.hacked") is None
+    assert page.locator("img, b, i, a[href], svg a").count() == 0
+    assert AWKWARD[1] in page.inner_text("h1") and AWKWARD[1] in page.inner_text("#findings")
+    assert {printable(name)[:60] for name in AWKWARD[:5]} < {name[:60] for name in column(page, 9)}
+    assert "<b>bold</b> &amp;" in page.text_content("#timeline .chart")
+    assert "<b>bold</b> &amp;" in page.text_content("#flame .chart")
+    page.locator(
+        "#flame .slice", has_text="<b>bold</b> &amp; <a href='#'>%{x}</a> {{"
+    ).first.click()
+    until(page, "document.querySelector('#flame .chart').data[0].level != '0'")
+
+
+def test_counters_lie_under_the_timeline_and_empty_parts_say_what_would_fill_them(tmp_path, show):
+    writer = sampled([MULTIPLY] * 5 + [None] * 2 + [IDLE] * 3)
+    writer.call("cuStreamSynchronize", 1100, 300)
+    writer.close(2000).exit().save(tmp_path / "job")
+    Writer(pid=101, measure="calls").exit().save(tmp_path / "job", "other.cushim")
+    page = show(tmp_path / "job")
+    tensor = page.evaluate("document.querySelector('#timeline .chart').data[2].y")
+    assert tensor == [90] * 5 + [None] + [0] * 3 + [None]
+    page.select_option("#process", index=1)
+    until(page, "document.body.dataset.state == 'ready'")
+    for part in ("findings", "split", "steps", "timeline", "kernels", "flame"):
+        assert page.locator(f"#{part} .note code").count(), part
+
+
+def test_summing_a_timeline_loses_no_event_and_no_time(tmp_path):
+    source = tmp_path / "large.cushim"
+    write_recording(source, 200_000)
+    (process,) = lab.report_of(source)["processes"]
+    data = data_of(write_page(source))
+    tracks = data["processes"][0]["detail"]["timeline"]["tracks"]
+    (stream,) = (each for each in tracks if data["names"][each["label"]] == ["GPU 0: stream 7"])
+    assert sum(stream["count"]) == 200_000 > 2 * len(stream["count"])
+    busy = sum(stream["length"]) - sum(stream["idle"])
+    assert busy == sum(row["total_ns"] for row in process["kernels"])
+
+
+def test_long_names_that_do_not_compress_give_way_to_the_size_limit(tmp_path):
+    machine, rng = Machine(), random.Random(0)
+    for at in range(4000):
+        machine.launch("k", 10)
+        machine.writer.range(rng.randbytes(1000).hex(), 10**6 + at * 100, 10**6 + at * 100 + 50)
+    names = data_of(write_page(machine.finish().save(tmp_path)))["names"]
+    assert len(names) > 4000 and 100 < max(len(name[-1]) for name in names) < 2000

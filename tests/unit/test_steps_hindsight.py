@@ -1,0 +1,139 @@
+"""Steps as `cushim report` finds them, in real sequences and in made-up ones."""
+
+import csv
+import io
+import statistics
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cushim.cli import main
+from cushim.recording.find import find
+from cushim.recording.read import read
+from cushim.reports.steps import NO_STEP, find_steps
+from cushim.reports.steps_cycles import median
+from support import loops
+from support.loops import BACKWARD, FORWARD, OPTIMIZER, TRAIN, WAIT, made_up, recorded
+from support.synthetic import process_of
+
+
+def steps_of(folder, rows, **how):
+    return process_of(folder, recorded(rows, **how))["steps"]
+
+
+@pytest.mark.parametrize("name", loops.REAL)
+def test_a_real_loop_has_its_true_period(tmp_path, name):
+    rows = loops.real(name)
+    starts = loops.step_starts(rows)
+    steps = steps_of(tmp_path, rows)
+    assert steps["launches_per_step"] == loops.true_period(rows)
+    assert len(starts) - 3 <= steps["count"] <= len(starts)
+    assert steps["micro_batches"] == loops.REAL[name]
+    assert steps["warm_up"] <= 4
+
+
+@pytest.mark.parametrize("name", ["plain", "accumulate", "ragged"])
+def test_steps_begin_where_the_loop_body_does(tmp_path, name):
+    rows = loops.real(name)
+    recorded(rows).save(tmp_path)
+    recording = read(find([tmp_path]).sources[0])
+    steps = find_steps(recording)
+    assert steps.launches.tolist() == np.diff(loops.step_starts(rows)).tolist()
+    assert steps.warm_up.tolist() == [True] + [False] * 23
+    assert steps.at(steps.start_ns).tolist() == list(range(24))
+    assert steps.at(np.array([0, steps.end_ns[-1]])).tolist() == [NO_STEP, NO_STEP]
+    assert np.bincount(steps.of_call[steps.of_call != NO_STEP]).tolist() == steps.launches.tolist()
+
+
+@pytest.mark.parametrize("name", loops.MADE_UP)
+def test_a_made_up_program_has_its_period_or_no_steps(tmp_path, name):
+    make, period = loops.MADE_UP[name]
+    rows = make()
+    steps = steps_of(tmp_path, rows)
+    if period is None:
+        assert steps is None
+    else:
+        assert steps["launches_per_step"] in (period if isinstance(period, range) else [period])
+        assert abs(steps["count"] - (len(loops.step_starts(rows)) - 1)) <= 1
+        assert steps["micro_batches"] == 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_model_of_any_make_has_its_period(tmp_path, seed):
+    rows, period = loops.any_program(seed)
+    steps = steps_of(tmp_path, rows)
+    assert (steps["launches_per_step"], steps["micro_batches"]) == (period, 1)
+    assert steps["count"] in (13, 14)
+
+
+@pytest.mark.parametrize("size", [2, 3, 8])
+def test_micro_batches_are_told_from_steps(tmp_path, size):
+    rows = made_up([[FORWARD, BACKWARD, WAIT] * size, OPTIMIZER] * 6)
+    steps = steps_of(tmp_path, rows)
+    assert (steps["launches_per_step"], steps["micro_batches"]) == (140 * size + 5, size)
+
+
+def test_an_optimizers_name_decides_what_the_launches_cannot(tmp_path):
+    rows = made_up([[FORWARD, BACKWARD, WAIT] * 16, 30] * 5)
+    assert steps_of(tmp_path / "a", rows)["micro_batches"] == 1
+    named = steps_of(tmp_path / "b", rows, name=lambda k: "fused_adam" if k == 30 else f"k{k}")
+    assert (named["launches_per_step"], named["micro_batches"]) == (16 * 140 + 1, 16)
+
+
+def test_frequent_logging_is_no_optimizer_where_each_step_has_one(tmp_path):
+    rows = made_up([[TRAIN, WAIT] * 4, 41, 42, 43, 44, 45] * 6)
+    steps = steps_of(tmp_path, rows, name=lambda k: "fused_adam" if k == 30 else f"k{k}")
+    assert steps["launches_per_step"] == 145
+
+
+def test_evaluation_is_in_no_step(tmp_path):
+    steps = steps_of(tmp_path, loops.MADE_UP["evaluation"][0]())
+    assert (steps["count"], steps["launches_outside"]) == (32, 4 * 6 * 77)
+    assert steps["max_ns"] == pytest.approx(steps["median_ns"], rel=0.02)
+
+
+def test_steps_are_found_from_calls_alone_where_they_are_exact(tmp_path):
+    steps = steps_of(tmp_path / "a", loops.real("plain"), name=None)
+    assert (steps["launches_per_step"], steps["typical"]) == (992, None)
+    assert steps_of(tmp_path / "b", loops.MADE_UP["at random"][0](), name=None) is None
+
+
+def test_the_figures_of_a_loop_bound_by_the_host(tmp_path):
+    pauses = [50.0, *[1.27] * 8, 9.27, *[1.27] * 10]
+    steps = steps_of(
+        tmp_path, made_up([[1, pause, TRAIN[0][1:], TRAIN[1:], WAIT] for pause in pauses])
+    )
+    assert (steps["count"], steps["warm_up"], steps["warm_up_ns"]) == (20, 1, 50_730_000)
+    assert (steps["median_ns"], steps["max_ns"], steps["slowest"]) == (2_000_000, 10_000_000, 10)
+    typical = steps["typical"]
+    assert (typical["busy_ns"], typical["idle_ns"]) == (145_000, 1_855_000)
+    assert [(row["name"], row["count"]) for row in typical["kernels"][:2]] == [
+        ("kernel_12", 18),
+        ("kernel_21", 18),
+    ]
+
+
+def test_a_loop_that_never_waits_is_timed_by_the_gpu(tmp_path):
+    steps = steps_of(tmp_path, made_up([TRAIN] * 20), duration=100_000)
+    assert steps["median_ns"] == steps["typical"]["busy_ns"] == 14_500_000
+    assert steps["typical"]["idle_ns"] == 0
+
+
+def test_the_table_and_the_csv_show_the_steps(tmp_path, capsys):
+    recorded(loops.real("accumulate")).save(tmp_path)
+    assert main(["report", str(tmp_path)]) == 0
+    table = capsys.readouterr().out
+    assert "Steps: 24 steps of 4,157 launches in 4 micro-batches" in table
+    assert "Warm-up: 1 step, 2.1" in table
+    assert "Top kernels of a typical step" in table
+    assert main(["report", str(tmp_path), "--format", "csv"]) == 0
+    rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert [row["launches_per_step"] for row in rows if row["section"] == "steps"] == ["4157"]
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=12))
+def test_the_median_of_lengths_is_the_lower_middle_one(lengths):
+    assert median(np.array(lengths)) == statistics.median_low(lengths)
