@@ -12,8 +12,6 @@ from itertools import pairwise
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from test_exports import ARROWS, KERNELS, export, tangled_run
-from unit.test_counters_report import BUSY, DEFAULT, SAMPLES
 
 from cushim.cli import main
 from cushim.recording import scan, slabs, spill
@@ -23,7 +21,9 @@ from cushim.reports import steps, steps_stored
 from cushim.reports.export.survey import survey
 from cushim.reports.steps_figures import time_steps
 from support import loops, synthetic, trace_processor
+from support.exports import ARROWS, KERNELS, export, tangled_run
 from support.paths import BENCHMARKS, EXAMPLES
+from support.sampled import BUSY, DEFAULT, SAMPLES
 from support.simulated import awkward_run, healthy, loop, real
 from support.synthetic import CAPTURED, TRACED, Writer
 

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import random
 import re
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from collections import Counter
 
 import pyarrow.dataset
 import pytest
-from unit.test_counters_report import BUSY, MULTIPLY, sampled
 
 import cushim
 from cushim.cli import main
@@ -19,19 +17,13 @@ from cushim.errors import CushimError
 from cushim.recording.format import decode_text
 from cushim.reports.text import printable
 from support import lab, trace_processor
+from support.exports import ARROWS, KERNELS, export, tangled_run
 from support.paths import DOCS
+from support.sampled import BUSY, MULTIPLY, sampled
 from support.simulated import AWKWARD, awkward_run, healthy, loop, real
 from support.synthetic import Writer, training_run
 
-KERNELS = "select name, count(*), sum(dur) from slice where category = 'kernel' group by name"
-ARROWS = """select a.name, b.category, count(*) from flow
-    join slice a on a.id = slice_out join slice b on b.id = slice_in group by 1, 2"""
 AS_TEXT = [decode_text(name) if isinstance(name, bytes) else name for name in AWKWARD]
-
-
-def export(source, form, output, *options):
-    assert main(["export", str(source), "--format", form, "-o", str(output), *options]) == 0
-    return output
 
 
 def kernels_of(*processes):
@@ -77,21 +69,6 @@ def test_perfetto_reads_a_real_chrome_trace_as_the_report_does(tmp_path):
     found = trace_processor.query(trace, kernels=KERNELS, arrows=ARROWS)
     assert found["problems"] == [] and sorted(found["kernels"]) == kernels_of(process)
     assert ("cudaLaunchKernel", "kernel", process["launches"]) in found["arrows"]
-
-
-def tangled_run():
-    """Work that overlaps on one stream, graphs, clocks that disagree, and ranges that cross."""
-    writer, rng = awkward_run(), random.Random(1)
-    writer.open(10**9)
-    for at in range(10**9, 10**9 + 100_000, 1000):
-        graph = writer.call("cuGraphLaunch", at)
-        for _ in range(3):
-            start, length = at + rng.randint(-300, 900), rng.choice([0, 100, 2500])
-            writer.kernel(f"node{length}", start, length, graph, graph=1)
-        writer.copy(at + 50, 1500, 64, graph, graph=1)
-        writer.kernel("no call", at + 10, 0)
-        writer.range("job", at + 5, at + rng.randint(10, 5000), start_end=True)
-    return writer.close(10**9 + 200_000)
 
 
 @pytest.mark.parametrize("form", ["perfetto", "chrome"])

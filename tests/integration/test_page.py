@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from unit.test_counters_report import IDLE, MULTIPLY, sampled
 
 from cushim.cli import main
 from cushim.reports.page import timeline
 from cushim.reports.text import printable
 from support import lab
 from support.paths import BENCHMARKS
+from support.sampled import IDLE, MULTIPLY, sampled
 from support.simulated import AWKWARD, Machine, awkward_run, healthy, late_input, loop, real
 from support.synthetic import Writer
 

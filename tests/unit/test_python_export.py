@@ -1,8 +1,7 @@
 """`cushim export --format folded`."""
 
-from test_python_report import folded, training
-
 from cushim.cli import main
+from support.stacked import folded, training
 from support.synthetic import training_run
 
 

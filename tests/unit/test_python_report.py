@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from cushim.cli import main
 from cushim.errors import CushimError
 from cushim.reports.lines_files import is_own, short_names
-from cushim.reports.lines_folded import FoldedStacks
-from support.python_stacks import recording_of
+from support.stacked import BACKWARD, FORWARD, ITEM, LINEAR, MAIN, TORCH, begin, folded, training
 from support.synthetic import (
     CAPTURED,
     CUT,
@@ -27,36 +26,9 @@ from support.synthetic import (
     PAGEABLE,
     PINNED,
     WAITS,
-    Writer,
     process_of,
     training_run,
 )
-
-TORCH = "/env/lib/python3.12/site-packages/torch"
-MAIN = ("/job/train.py", "<module>", 50)
-FORWARD = (MAIN, ("/job/train.py", "main", 38), ("/job/model.py", "Net.forward", 9))
-LINEAR = (f"{TORCH}/nn/linear.py", "Linear.forward", 125)
-BACKWARD = (MAIN, ("/job/train.py", "main", 39), (f"{TORCH}/autograd/graph.py", "run", 800), WAITS)
-ITEM = (MAIN, ("/job/train.py", "main", 41))
-
-
-def begin(**process):
-    return Writer(measure="gpu,python", **process).open(1000)
-
-
-def training(steps=1, without_stacks=0, **process):
-    """Each step lasts 10,000 ns. The first waits longer, and is longer."""
-    writer, time = begin(**process), 1000
-    for step in range(steps):
-        stack = writer.stack if step >= without_stacks else lambda *_: 0
-        writer.launch("gemm", time, time + 50, 300, stack=stack(*FORWARD, LINEAR))
-        writer.launch("relu", time + 100, time + 400, 100, stack=stack(*FORWARD))
-        writer.launch("grad", time + 200, time + 500, 590, thread=2, stack=stack(*BACKWARD))
-        writer.launch("lost", time + 300, time + 1100, 10, stack=0)
-        wait = 9000 if step else 99_000
-        writer.call("cuStreamSynchronize", time + 400, wait, stack=stack(*ITEM))
-        time += wait + 1000
-    return writer.close(time).exit(time)
 
 
 def finished(writer):
@@ -65,14 +37,6 @@ def finished(writer):
 
 def by_name(rows, *keys):
     return {row["name"]: tuple(row[key] for key in keys) for row in rows}
-
-
-def folded(*folders):
-    stacks, out = FoldedStacks(), io.BytesIO()
-    for folder in folders:
-        stacks.add(recording_of(folder))
-    stacks.write(out)
-    return out.getvalue().decode().splitlines()
 
 
 def test_time_goes_to_the_users_innermost_line_and_then_to_the_librarys(tmp_path):
