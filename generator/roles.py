@@ -1,6 +1,6 @@
 """What an entry point means to the shim, decided from its name and types.
 
-Rules rather than lists, so that a new form of a known call needs no change here.
+These are rules rather than lists, so that a new form of a known call needs no change here.
 """
 
 import re
@@ -35,19 +35,29 @@ _RULES: tuple[tuple[str, str, dict[str, int]], ...] = (
 )
 
 
+def _rule_for(symbol: str) -> tuple[str, dict[str, int]]:
+    for role, pattern, positions in _RULES:
+        if re.fullmatch(pattern, base_name(symbol)):
+            return role, positions
+    return "OTHER", {}
+
+
+def role_by_name(symbol: str) -> str:
+    """For the analyses, since a recording stores only the roles up to WAIT."""
+    return _rule_for(symbol)[0]
+
+
 def role_of(entry_point: EntryPoint) -> tuple[str, dict[str, Value]]:
     """The role, and the parameters that the wrapper shows to the shim, by field."""
-    if entry_point.prototype is None:
+    role, positions = _rule_for(entry_point.name)
+    if entry_point.prototype is None or role == "OTHER":
         return "OTHER", {}
     parameters = entry_point.prototype.parameters
-    for role, pattern, positions in _RULES:
-        if re.fullmatch(pattern, base_name(entry_point.name)):
-            shown = {
-                field: value
-                for field, wanted in positions.items()
-                for position, value in enumerate(parameters)
-                if position == wanted and value.lowered == "void *"
-            }
-            streams = [value for value in parameters if value.declared == "CUstream"]
-            return role, shown | ({"stream": streams[0]} if streams else {})
-    return "OTHER", {}
+    shown = {
+        field: value
+        for field, wanted in positions.items()
+        for position, value in enumerate(parameters)
+        if position == wanted and value.lowered == "void *"
+    }
+    streams = [value for value in parameters if value.declared == "CUstream"]
+    return role, shown | ({"stream": streams[0]} if streams else {})

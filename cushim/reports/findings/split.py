@@ -4,11 +4,11 @@ Every instant goes to one part only, so the parts add up to the whole and saving
 The GPU counts as idle while none of the process's devices works.
 """
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cushim.generator.roles import role_by_name
 from cushim.recording.format import COPY_MEMSET, Kind, Layer
 from cushim.recording.select import rows_of
 from cushim.recording.tables import NO_CALL, Calls, Column, Copies, Kernels, Recording, Work
@@ -29,10 +29,6 @@ _LAUNCH_LATENCY_NS = 5_000
 # The most that one wait is blamed for beyond its own length: waking up, and launching again.
 _RESTART_NS = 50_000
 _SHORT_GAP_NS = 10_000
-_ALLOCATION = re.compile(
-    r"cuMem(Alloc(Pitch|Host|Managed)?|Free(Host)?|Host(Alloc|Register|Unregister)"
-    r"|Create|Release|Map|Unmap|SetAccess)(_v\d+)?"
-)
 _PAGEABLE = next(code for code, name in MEMORIES.items() if name == "pageable")
 _UPLOADS = [kind for kind, ends in DIRECTIONS.items() if ends[0] == "host" != ends[1]]
 _DOWNLOADS = [kind for kind, ends in DIRECTIONS.items() if ends[0] != "host" == ends[1]]
@@ -140,7 +136,7 @@ class _Idle:
         entries = recording.entry_points
         kinds = [each.kind if each.layer == Layer.DRIVER else Kind.OTHER for each in entries]
         self._kinds = np.array(kinds, np.uint8)[self._calls.entry]
-        allocates = [bool(_ALLOCATION.fullmatch(each.name)) for each in entries]
+        allocates = [role_by_name(each.name) == "ALLOCATE" for each in entries]
         self._allocates = np.array(allocates)[self._calls.entry]
         # A watchdog's or a loader's waits hold no launch back.
         self._launches = launches = np.isin(self._kinds, [Kind.KERNEL_LAUNCH, Kind.GRAPH_LAUNCH])
