@@ -33,7 +33,7 @@ def _kernel_name(number: int) -> str:
 class _File:
     def __init__(self, path: Path) -> None:
         self.out = path.open("wb")
-        self.out.write(fmt.FILE_HEADER.pack(fmt.MAGIC, fmt.VERSION))
+        self.out.write(fmt.FILE_HEADER.pack(fmt.MAGIC, fmt.FORMAT_VERSION))
         self._names = 0
 
     def chunk(self, kind: int, payload: bytes, window: int = 0, thread: int = 0) -> None:
@@ -67,7 +67,7 @@ def write_recording(path: Path, kernels: int, rank: int = 0) -> None:
     wall = {"wall_ns": 1_700_000_000 * 10**9, "time_ns": now}
     file.event("process", id=f"id{rank}", pid=_MAIN, host=f"node{rank}", rank=rank, part=1, **wall)
     for entry, (name, kind) in _ENTRY_POINTS.items():
-        file.chunk(ChunkType.ENTRY_POINTS, struct.pack("<HBBI", entry, kind, 0, file.name(name)))
+        file.chunk(ChunkType.ENTRIES, struct.pack("<HBBI", entry, kind, 0, file.name(name)))
     for shape in range(1, _NAMES + 1):
         figures = (shape, file.name(_kernel_name(shape)), shape, 1, 1, 128, 1, 1, 32, 0)
         file.chunk(ChunkType.SHAPES, struct.pack("<10I", *figures))
@@ -104,7 +104,7 @@ def write_recording(path: Path, kernels: int, rank: int = 0) -> None:
         backward = np.isin(np.arange(1002), np.arange(low + 1, high + 1))
         for thread, own in ((_MAIN, ~backward), (_BACKWARD, backward)):
             chosen = {name: column[:, own] for name, column in columns.items()}
-            file.records(ChunkType.CALLS, 1, thread, flags=fmt.CALL_TRACED, **chosen)
+            file.records(ChunkType.CALLS, 1, thread, flags=fmt.CALL_TIMED, **chosen)
         file.records(
             ChunkType.KERNELS,
             start=starts,

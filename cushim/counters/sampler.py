@@ -9,14 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cushim.constants import constants_of
 from cushim.errors import CushimError
 
+_PROTOCOL = constants_of("measure/counters/protocol.h")
+# A test holds these three to the same header, where they are not plain numbers.
 PROGRAM = "cushim-sampler"
-_WISH_AHEAD = b"a"
-_HEAD = struct.Struct("<II")
-_FAILED = 2
-_MESSAGE_BYTES = 1 << 15
-_ANSWER_WAIT = 30
+WISH_AHEAD = b"a"
+MESSAGE_HEAD = struct.Struct("<II")
+
+_ANSWER_SECONDS = 30
 
 
 class SamplerError(CushimError):
@@ -46,7 +48,7 @@ class Sampler:
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_ANSWER_WAIT,
+                timeout=_ANSWER_SECONDS,
                 check=False,
             )
         except OSError as error:
@@ -56,7 +58,7 @@ class Sampler:
             ) from error
         except subprocess.TimeoutExpired as error:
             raise SamplerError(
-                "program", f"the driver gave no answer in {_ANSWER_WAIT} s. Check nvidia-smi."
+                "program", f"the driver gave no answer in {_ANSWER_SECONDS} s. Check nvidia-smi."
             ) from error
         if done.returncode == 1 and done.stderr.strip():
             code, _, text = _text(done.stderr).splitlines()[-1].partition(": ")
@@ -78,7 +80,7 @@ class Sampler:
             # One that is missing, dies or hangs will do so for the proxy too, which reports it.
             with suppress(OSError):
                 with theirs:
-                    ours.send(_WISH_AHEAD)
+                    ours.send(WISH_AHEAD)
                     process = subprocess.Popen(
                         self._words("serve", gpu),
                         env=self.environment,
@@ -87,10 +89,10 @@ class Sampler:
                         stderr=subprocess.DEVNULL,
                         start_new_session=True,
                     )
-                ours.settimeout(_ANSWER_WAIT)
-                reply = ours.recv(_MESSAGE_BYTES)
-            if reply and _HEAD.unpack_from(reply)[0] == _FAILED:
-                yield SamplerError(*_text(reply[_HEAD.size :]).split("\0")[:2])
+                ours.settimeout(_ANSWER_SECONDS)
+                reply = ours.recv(MESSAGE_HEAD.size + _PROTOCOL["MESSAGE_BYTES"])
+            if reply and MESSAGE_HEAD.unpack_from(reply)[0] == _PROTOCOL["MESSAGE_FAILED"]:
+                yield SamplerError(*_text(reply[MESSAGE_HEAD.size :]).split("\0")[:2])
             else:
                 yield None
         finally:

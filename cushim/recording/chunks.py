@@ -47,12 +47,12 @@ class Walk:
         if len(header) < fmt.FILE_HEADER.size:
             raise TooShortError(path)
         _, version = fmt.FILE_HEADER.unpack(header)
-        if version > fmt.VERSION:
+        if version > fmt.FORMAT_VERSION:
             raise UnreadableError(
                 f"{path} has format version {version}, and this cushim reads version "
-                f"{fmt.VERSION}: upgrade cushim"
+                f"{fmt.FORMAT_VERSION}: upgrade cushim"
             )
-        if version != fmt.VERSION:
+        if version != fmt.FORMAT_VERSION:
             raise UnreadableError(f"{path} is damaged: there is no format version {version}")
 
     def __iter__(self) -> Iterator[tuple[Chunk, bytes]]:

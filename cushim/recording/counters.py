@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cushim.constants import constants_of
 from cushim.recording.chunks import Chunk
 from cushim.recording.events import NUMBER_LIMIT, Event, number
 from cushim.recording.format import ALIGNMENT, ChunkType
 from cushim.recording.scan import Scan, batches, load
 from cushim.recording.tables import Column, Recording
 
-MAX_METRICS = 32
+MAX_METRICS = constants_of("measure/counters/protocol.h")["MAX_METRICS"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Counters:
         return len(self.start)
 
 
-def _record_type(metrics: int) -> np.dtype[np.void]:
+def sample_type(metrics: int) -> np.dtype[np.void]:
+    """The layout of one sample that has values of so many metrics."""
     fields = np.dtype([("start", "<u8"), ("duration", "<u4"), ("values", "<f4", (metrics,))])
     return np.dtype([*fields.descr, ("padding", f"V{-fields.itemsize % ALIGNMENT}")])
 
@@ -44,7 +46,7 @@ def _sample_chunks(found: Scan) -> dict[tuple[int, int], list[Chunk]]:
     for chunk in found.chunks[ChunkType.SAMPLES]:
         if 0 < chunk.series <= MAX_METRICS:
             if chunk.series not in sizes:
-                sizes[chunk.series] = _record_type(chunk.series).itemsize
+                sizes[chunk.series] = sample_type(chunk.series).itemsize
             size = chunk.size - chunk.size % sizes[chunk.series]
             whole[chunk.thread, chunk.series].append(chunk._replace(size=size))
     return whole
@@ -53,7 +55,7 @@ def _sample_chunks(found: Scan) -> dict[tuple[int, int], list[Chunk]]:
 def load_samples(found: Scan) -> dict[tuple[int, int], Column]:
     """The records by device and number of metrics, for `Recording.samples`."""
     return {
-        key: load(ChunkType.SAMPLES, own).view(_record_type(key[1]))
+        key: load(ChunkType.SAMPLES, own).view(sample_type(key[1]))
         for key, own in _sample_chunks(found).items()
     }
 
@@ -63,7 +65,7 @@ def sample_batches(found: Scan) -> Iterator[dict[tuple[int, int], Column]]:
     for key, own in _sample_chunks(found).items():
         reached = 0
         for batch in batches(own):
-            records = batch.records.view(_record_type(key[1]))
+            records = batch.records.view(sample_type(key[1]))
             start = np.minimum(records["start"], np.uint64(NUMBER_LIMIT)).view(np.int64)
             before = np.maximum.accumulate(np.append(reached, start + records["duration"]))
             reached = int(before[-1])
@@ -78,7 +80,7 @@ def counters_of(recording: Recording) -> list[Counters]:
 
 def _counters(recording: Recording, device: int, event: Event) -> Counters:
     metrics = event.get("metrics", "").split(",")
-    records = recording.samples.get((device, len(metrics)), np.empty(0, _record_type(len(metrics))))
+    records = recording.samples.get((device, len(metrics)), np.empty(0, sample_type(len(metrics))))
     start = np.minimum(records["start"], np.uint64(NUMBER_LIMIT)).view(np.int64)
     duration = records["duration"].astype(np.int64)
     # A cut chunk has no checksum, so its times may be anything.

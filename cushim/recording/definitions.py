@@ -74,7 +74,7 @@ class Definitions:
         self.name_of = IdMap({**positions, 0: NO_NAME}, UNDEFINED_NAME)
 
     def _define_entry_points(self, scan: Scan) -> None:
-        records = load(fmt.ChunkType.ENTRY_POINTS, scan.chunks[fmt.ChunkType.ENTRY_POINTS])
+        records = load(fmt.ChunkType.ENTRIES, scan.chunks[fmt.ChunkType.ENTRIES])
         names = self.name_of(records["name"]).tolist()
         distinct: dict[EntryPoint, int] = {}
         positions = {}

@@ -1,10 +1,18 @@
-"""The reader's definition of docs/format.md. The writer's is shim/base/format.h."""
+"""The recording format of docs/format.md, for the reader.
+
+The constants come from the shim's headers, and a test holds the layouts to the structs there.
+"""
 
 import struct
 from enum import IntEnum
 
+from cushim.constants import constants_of
+
+_FORMAT = constants_of("base/format.h")
+_PROXY = constants_of("base/proxy.h")
+
 MAGIC = b"CUSHIMRC"
-VERSION = 1
+FORMAT_VERSION = _FORMAT["FORMAT_VERSION"]
 SUFFIX = ".cushim"
 
 FILE_HEADER = struct.Struct("<8sI4x")
@@ -17,45 +25,49 @@ DURATION_BITS = 48
 
 
 class ChunkType(IntEnum):
-    EVENT = 1
-    NAMES = 2
-    ENTRY_POINTS = 3
-    SHAPES = 4
-    CALLS = 5
-    KERNELS = 6
-    COPIES = 7
-    RANGES = 8
-    FRAMES = 9
-    STACK_CALLS = 10
-    SAMPLES = 11
+    EVENT = _FORMAT["CHUNK_EVENT"]
+    NAMES = _FORMAT["CHUNK_NAMES"]
+    ENTRIES = _FORMAT["CHUNK_ENTRIES"]
+    SHAPES = _FORMAT["CHUNK_SHAPES"]
+    CALLS = _FORMAT["CHUNK_CALLS"]
+    KERNELS = _FORMAT["CHUNK_KERNELS"]
+    COPIES = _FORMAT["CHUNK_COPIES"]
+    RANGES = _FORMAT["CHUNK_RANGES"]
+    FRAMES = _FORMAT["CHUNK_FRAMES"]
+    STACK_CALLS = _FORMAT["CHUNK_STACK_CALLS"]
+    SAMPLES = _FORMAT["CHUNK_SAMPLES"]
 
 
 class Kind(IntEnum):
-    OTHER = 0
-    KERNEL_LAUNCH = 1
-    GRAPH_LAUNCH = 2
-    COPY = 3
-    MEMSET = 4
-    WAIT = 5
+    """What an entry point does. The exported tables show these names."""
+
+    OTHER = _PROXY["ROLE_OTHER"]
+    KERNEL_LAUNCH = _PROXY["ROLE_LAUNCH"]
+    GRAPH_LAUNCH = _PROXY["ROLE_GRAPH_LAUNCH"]
+    COPY = _PROXY["ROLE_COPY"]
+    MEMSET = _PROXY["ROLE_MEMSET"]
+    WAIT = _PROXY["ROLE_WAIT"]
 
 
 class Layer(IntEnum):
-    DRIVER = 0
-    RUNTIME = 1
+    DRIVER = _PROXY["LAYER_DRIVER"]
+    RUNTIME = _PROXY["LAYER_RUNTIME"]
 
 
 class Mark(IntEnum):
-    """What a row of the frames stands for, if not for a frame of Python."""
+    """The `mark` field of a frame record, which is NONE for an ordinary frame of Python."""
 
     NONE = 0
-    WAITS = 1  # its callers are another thread's, which waits for this one
-    CUT = 2  # frames too far out to be recorded
+    WAITS = _FORMAT["FRAME_WAITS"]
+    CUT = _FORMAT["FRAME_CUT"]
 
 
-CALL_CAPTURED = 1
-CALL_TRACED = 2
-RANGE_START_END = 1
-COPY_MEMSET = 255
+CALL_CAPTURED = _FORMAT["CALL_CAPTURED"]
+CALL_TIMED = _FORMAT["CALL_TIMED"]
+CALL_BEGINS_STEP = _FORMAT["CALL_BEGINS_STEP"]
+CALL_FROM_RING = _FORMAT["CALL_FROM_RING"]
+RANGE_OF_PROCESS = _FORMAT["RANGE_OF_PROCESS"]
+COPY_MEMSET = _FORMAT["COPY_MEMSET"]
 
 # Field names and NumPy type codes. NumPy has no 48-bit integer, so `packed` is a duration with an
 # entry point or a device in its top 16 bits.
@@ -72,7 +84,7 @@ SHAPE_FIGURES = (
     *("registers", "shared_bytes"),
 )
 RECORDS: dict[int, list[tuple[str, str]]] = {
-    ChunkType.ENTRY_POINTS: [("entry", "<u2"), ("kind", "<u1"), ("layer", "<u1"), ("name", "<u4")],
+    ChunkType.ENTRIES: [("entry", "<u2"), ("kind", "<u1"), ("layer", "<u1"), ("name", "<u4")],
     ChunkType.SHAPES: [(field, "<u4") for field in ("id", "name", *SHAPE_FIGURES)],
     ChunkType.FRAMES: [
         (field, "<u4")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cushim.recording.format import CALL_CAPTURED, CALL_TRACED, Kind, Layer
+from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind, Layer
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
 from cushim.reports.grouping import blocks, counts
 from cushim.reports.model import ThreadRow, UnfinishedRow
@@ -33,7 +33,7 @@ def account_for_launches(recording: Recording) -> Launches:
     captured = (is_kernel | is_graph) & (calls.flags & CALL_CAPTURED != 0)
     launched = (is_kernel | is_graph) & ~captured
     succeeded = launched & (calls.result == 0)
-    traced = calls.flags & CALL_TRACED != 0
+    traced = calls.flags & CALL_TIMED != 0
 
     marked = recording.unfinished_kernels
     has_kernel = has_work(len(calls), recording.kernels)

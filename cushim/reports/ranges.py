@@ -7,7 +7,7 @@ for what any thread launched, and all threads' times laid end to end, for what o
 
 import numpy as np
 
-from cushim.recording.format import RANGE_START_END
+from cushim.recording.format import RANGE_OF_PROCESS
 from cushim.recording.tables import Column, Recording
 from cushim.reports.grouping import bins_of, blocks, times_by_group
 from cushim.reports.intervals import make_disjoint
@@ -74,7 +74,7 @@ def range_rows(recording: Recording) -> list[RangeRow]:
 def _work_by_label(recording: Recording, labels: Column, count: int) -> tuple[Column, Column]:
     """The work that belongs to each label's ranges, and all work launched while one was open."""
     ranges, calls = recording.ranges, recording.calls
-    start_end = ranges.flags & RANGE_START_END != 0
+    start_end = ranges.flags & RANGE_OF_PROCESS != 0
     rows, threads = _thread_intervals(labels, ranges.thread, start_end)
     time = _Line(ranges.start, ranges.start + ranges.duration)
     offsets = threads * time.size

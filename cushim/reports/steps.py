@@ -13,8 +13,6 @@ from cushim.reports.steps_sequence import Sequence, launch_sequence
 from cushim.reports.steps_stored import StoredSequence
 
 NO_STEP = -1
-# A flag of a call, as in docs/format.md.
-CALL_FROM_RING = 8
 
 # Cycles are looked for in this many launches, and then followed through all of them.
 _SAMPLE = 1 << 19

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cushim.recording.format import CALL_FROM_RING
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
 from cushim.reports.grouping import blocks, share, times_by_group
 from cushim.reports.intervals import make_disjoint
 from cushim.reports.model import KernelRow, StepsRow, TypicalStep
-from cushim.reports.steps import CALL_FROM_RING, NO_STEP, Steps
+from cushim.reports.steps import NO_STEP, Steps
 from cushim.reports.steps_cycles import median
 from cushim.reports.totals import kernel_name
 

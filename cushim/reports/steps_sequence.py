@@ -5,12 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from cushim.recording.format import CALL_CAPTURED, Kind, Layer
+from cushim.recording.format import CALL_BEGINS_STEP, CALL_CAPTURED, Kind, Layer
 from cushim.recording.tables import Column, Recording
 from cushim.reports.grouping import blocks, look_up
 
-# A flag of a call, as in docs/format.md.
-CALL_BEGINS_STEP = 4
 # Graphs, and launches in their context, share tokens beyond these many.
 _GRAPH_TOKENS = 1 << 12
 _CONTEXT_BITS = 16

@@ -3,10 +3,9 @@
 import numpy as np
 
 from cushim.recording.events import number
-from cushim.recording.format import CALL_CAPTURED, Kind, Layer
+from cushim.recording.format import CALL_CAPTURED, CALL_FROM_RING, Kind, Layer
 from cushim.recording.tables import Column, Recording
 from cushim.reports.model import SlowStep
-from cushim.reports.steps import CALL_FROM_RING
 
 
 def recalled_spans(recording: Recording) -> list[tuple[int, int]]:

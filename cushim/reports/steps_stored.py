@@ -7,14 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from cushim.recording.format import CALL_BEGINS_STEP
 from cushim.recording.spill import Spill
 from cushim.recording.tables import Calls, Column, Recording
-from cushim.reports.steps_sequence import (
-    CALL_BEGINS_STEP,
-    Sequence,
-    context_tokens,
-    launch_sequence,
-)
+from cushim.reports.steps_sequence import Sequence, context_tokens, launch_sequence
 
 # The steps themselves are held in memory, and finding them takes about 200 bytes for each.
 MAX_TURNS = 1_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cushim.recording.format import RANGE_START_END, Layer
+from cushim.recording.format import RANGE_OF_PROCESS, Layer
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
 from cushim.reports.grouping import blocks, counts, look_up
 from cushim.reports.steps_figures import TimedSteps
@@ -90,7 +90,7 @@ def _range_tracks(recording: Recording) -> Iterator[Track]:
     ranges = recording.ranges
 
     def keys(rows: slice) -> Column:
-        pushed = ranges.flags[rows] & RANGE_START_END == 0
+        pushed = ranges.flags[rows] & RANGE_OF_PROCESS == 0
         owners = np.where(pushed, ranges.thread[rows].astype(np.int64) + 1, 0)
         return _pairs(owners, ranges.domain[rows])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cushim.recording.format import CALL_TRACED
+from cushim.recording.format import CALL_TIMED
 from cushim.recording.tables import Calls, Column, Recording, Work
 from cushim.reports.grouping import blocks, counts, raise_to, share
 from cushim.reports.intervals import Intervals
@@ -19,7 +19,7 @@ def window_rows(recording: Recording, launches: Launches) -> list[WindowRow]:
     calls = recording.calls
     kernels = counts(recording.kernels.window, size)
     copies = counts(recording.copies.window, size)
-    traced_calls = counts(calls.window[calls.flags & CALL_TRACED != 0], size)
+    traced_calls = counts(calls.window[calls.flags & CALL_TIMED != 0], size)
     work_end = np.maximum(_last_ends(recording.kernels, size), _last_ends(recording.copies, size))
     if any(window.close_ns is None for window in recording.windows):
         call_end = _last_ends(calls, size)

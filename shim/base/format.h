@@ -1,4 +1,5 @@
-/* The recording's layout, as docs/format.md describes it. */
+/* The recording's layout, as docs/format.md describes it. cushim/recording/format.py reads its
+ * constants from this file, so give each one a plain decimal value. */
 #pragma once
 
 #include <stdint.h>
@@ -8,20 +9,20 @@
 
 enum chunk_type {
     CHUNK_EVENT = 1,
-    CHUNK_NAMES,
-    CHUNK_ENTRIES,
-    CHUNK_SHAPES,
-    CHUNK_CALLS,
-    CHUNK_KERNELS,
-    CHUNK_COPIES,
-    CHUNK_RANGES,
-    CHUNK_FRAMES,
-    CHUNK_STACK_CALLS,
-    CHUNK_SAMPLES,
-    CHUNK_TYPES,
+    CHUNK_NAMES = 2,
+    CHUNK_ENTRIES = 3,
+    CHUNK_SHAPES = 4,
+    CHUNK_CALLS = 5,
+    CHUNK_KERNELS = 6,
+    CHUNK_COPIES = 7,
+    CHUNK_RANGES = 8,
+    CHUNK_FRAMES = 9,
+    CHUNK_STACK_CALLS = 10,
+    CHUNK_SAMPLES = 11,
+    CHUNK_TYPES, /* one more than the highest type */
 };
 
-/* In the order of writing: a record comes after all that it refers to. */
+/* Chunks are written in this order, so that a record comes after all that it refers to. */
 #define CHUNK_ORDER                                                                                \
     CHUNK_EVENT, CHUNK_NAMES, CHUNK_ENTRIES, CHUNK_SHAPES, CHUNK_FRAMES, CHUNK_CALLS,              \
         CHUNK_STACK_CALLS, CHUNK_KERNELS, CHUNK_COPIES, CHUNK_RANGES, CHUNK_SAMPLES
@@ -68,7 +69,13 @@ struct shape_record {
     struct shape shape;
 };
 
-enum { CALL_CAPTURED = 1, CALL_TIMED = 2, CALL_BEGINS_STEP = 4, CALL_FROM_RING = 8 };
+/* The flags of a call. */
+enum {
+    CALL_CAPTURED = 1,    /* It went into a graph capture, and did not run. */
+    CALL_TIMED = 2,       /* CUPTI was tracing, so its work should have GPU times. */
+    CALL_BEGINS_STEP = 4, /* A step trigger took this launch for the start of a step. */
+    CALL_FROM_RING = 8,   /* It was made before its window opened, and kept in the ring. */
+};
 
 struct call_record {
     uint64_t start;
@@ -79,7 +86,11 @@ struct call_record {
     uint16_t flags;
 };
 
-enum { FRAME_WAITS = 1, FRAME_CUT };
+/* The `mark` of a record that stands for something other than a frame of Python. */
+enum {
+    FRAME_WAITS = 1, /* Its callers are those of another thread, which waits for this one. */
+    FRAME_CUT = 2,   /* It stands for frames that were too far out to be recorded. */
+};
 
 struct frame_record {
     uint32_t id;
@@ -98,7 +109,7 @@ struct stack_call_record {
     uint32_t zero;
 };
 
-/* How kernels and copies begin. */
+/* The records of kernels and of copies both begin with these fields. */
 struct work {
     uint64_t start;
     uint64_t duration : 48;
@@ -113,6 +124,7 @@ struct kernel_record {
     uint32_t graph;
 };
 
+/* The `kind` of a memset. That of a copy is its CUpti_ActivityMemcpyKind. */
 #define COPY_MEMSET 255
 
 struct copy_record {
@@ -125,6 +137,7 @@ struct copy_record {
     uint8_t zero;
 };
 
+/* The flag of a start/end range, which belongs to the process and not to a thread. */
 enum { RANGE_OF_PROCESS = 1 };
 
 struct range_record {

@@ -10,17 +10,17 @@
 #define CUSHIM_EXPORT __attribute__((visibility("default")))
 #define STUB_BYTES 32
 
-enum cushim_layer { LAYER_DRIVER, LAYER_RUNTIME };
+enum cushim_layer { LAYER_DRIVER = 0, LAYER_RUNTIME = 1 };
 
 /* generator/roles.py gives each entry point its role. Those up to ROLE_WAIT are also the
  * recording's kinds of entry point. */
 enum cushim_role {
-    ROLE_OTHER,
-    ROLE_LAUNCH,
-    ROLE_GRAPH_LAUNCH,
-    ROLE_COPY,
-    ROLE_MEMSET,
-    ROLE_WAIT,
+    ROLE_OTHER = 0,
+    ROLE_LAUNCH = 1,
+    ROLE_GRAPH_LAUNCH = 2,
+    ROLE_COPY = 3,
+    ROLE_MEMSET = 4,
+    ROLE_WAIT = 5,
     ROLE_INIT,
     ROLE_LOOKUP,
     ROLE_CONTEXT,

@@ -280,7 +280,7 @@ def _ranges(subject: Subject) -> Iterator[_Columns]:
             "name": _names(subject, ranges.name[rows], ""),
             "domain": _names(subject, ranges.domain[rows], None),
             "thread": threads[ranges.thread[rows]],
-            "start_end": ranges.flags[rows] & fmt.RANGE_START_END != 0,
+            "start_end": ranges.flags[rows] & fmt.RANGE_OF_PROCESS != 0,
         }
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cushim.recording.format import CALL_CAPTURED, CALL_TRACED, Kind
+from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind
 from cushim.recording.tables import Calls, Column, Recording, Work
 from cushim.reports.grouping import blocks
 from cushim.reports.intervals import Intervals
@@ -52,7 +52,7 @@ def _launches_of_unknown_work(recording: Recording) -> Column:
     """The GPU would look idle while it ran these."""
     calls = recording.calls
     unknown = calls_of(recording, Kind.KERNEL_LAUNCH) & ~has_work(len(calls), recording.kernels)
-    unknown |= calls_of(recording, Kind.GRAPH_LAUNCH) & (calls.flags & CALL_TRACED == 0)
+    unknown |= calls_of(recording, Kind.GRAPH_LAUNCH) & (calls.flags & CALL_TIMED == 0)
     rows = np.flatnonzero(unknown)
     ran: Column = rows[(calls.result[rows] == 0) & (calls.flags[rows] & CALL_CAPTURED == 0)]
     return ran

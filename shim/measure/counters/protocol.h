@@ -18,10 +18,10 @@ enum wish {
 };
 
 enum message_kind {
-    MESSAGE_READY = 1, /* texts: the GPU's UUID, its chip, the metrics with commas between */
-    MESSAGE_FAILED,    /* texts: a code, the cause and its cure. The sampler then ends */
-    MESSAGE_SAMPLES,   /* whole samples */
-    MESSAGE_STOPPED,
+    MESSAGE_READY = 1,   /* texts: the GPU's UUID, its chip, the metrics with commas between */
+    MESSAGE_FAILED = 2,  /* texts: a code, the cause and its cure. The sampler then ends */
+    MESSAGE_SAMPLES = 3, /* whole samples */
+    MESSAGE_STOPPED = 4,
 };
 
 struct message {
