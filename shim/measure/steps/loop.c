@@ -1,11 +1,29 @@
 #include "measure/steps/loop.h"
 
 #include "measure/steps/micro.h"
+#include "measure/steps/thresholds.h"
 
-#define SHORTEST_PATIENCE 32 /* periods */
-#define CLOSE_BY 8           /* launches; a power of two */
+/* Evaluation and checkpoints come between steps, but are shorter than the training so far. A lesser
+ * loop therefore takes over only after a silence of this many periods for each step so far, and
+ * never after fewer than SHORTEST_PATIENCE periods. */
+#define PATIENCE_PER_STEP 4
+#define SHORTEST_PATIENCE 32
+/* Where kernels come back within this many launches, a step may have no kernel of its own, so pairs
+ * of them are followed too. It must be a power of two. */
+#define CLOSE_BY 8
+/* An unusual step adds two to the doubt and a usual one takes one off. From this much doubt on, a
+ * usual step no longer shows that the loop goes on. */
 #define MAX_DOUBT 4
-/* Rows of the table that surveys may read ahead of launches. */
+/* Two alike gaps often come by chance, so a kernel is first considered at a streak of this many. */
+#define FIRST_STREAK 3
+/* A survey reads the whole table, so a growing streak is considered ever more rarely: at each turn
+ * up to EARLY_STREAK, then at its multiples, and from LATE_STREAK on at the multiples of that. */
+#define EARLY_STREAK 8
+#define LATE_STREAK 64
+/* So many equal gaps in a row are rare enough by chance to be worth a survey, whatever it costs. */
+#define PROMISING_STREAK 5
+/* Other surveys may read one row of the table for each launch, and this many rows in advance, so
+ * that a program with no loop pays little for the search. */
 #define SURVEY_CREDIT (INT64_C(1) << 22)
 
 struct loop loop;
@@ -15,16 +33,16 @@ struct search search;
 static struct signs signs;
 static uint64_t previous_handle;
 static uint32_t previous_gap;
-static uint64_t surveyed; /* a position; surveys may read one row for each launch */
+static uint64_t surveyed; /* The position up to which surveys have spent their credit. */
 
-static enum boundary announcement; /* for the next step */
-static uint64_t last_usual;        /* where the last step of the usual length ended */
+static enum boundary announcement; /* What the next step's first launch will be reported as. */
+static uint64_t last_usual;        /* The position at which the last usual step ended. */
 static uint64_t previous_length;
 static unsigned doubt;
 static bool lead_is_pair;
-static bool has_witnesses;
-static bool witnessed;
-static bool interrupted; /* the lead came without a witness */
+static bool has_tail;
+static bool tail_came;
+static bool interrupted; /* The lead came before any tail kernel had. */
 
 static bool may_accumulate(void)
 {
@@ -43,14 +61,14 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
 {
     struct recurrence *lead = survey->lead;
     uint32_t period = candidate->gap;
-    uint64_t held_until = micro_begin(survey, signs.new_kernel);
+    uint64_t undecided_until = micro_begin(survey, signs.new_kernel);
     if (same) {
         loop.step += (search.launches - loop.step_start) / period;
         loop.period = period;
         loop.micro_batches = 1;
         announcement = announcement ? announcement : BOUNDARY_NEW_PERIOD;
     } else {
-        /* Training counts on after evaluation that was a loop of its own. */
+        /* After evaluation that was a loop of its own, training goes on counting its steps. */
         bool resumes =
             4 * survey->known_earlier > survey->kernels && is_alike(period, earlier.period);
         uint64_t steps_before = resumes ? earlier.step : 0;
@@ -68,20 +86,20 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
             .hands_over = survey->hands_over,
             .is_interlude = 2 * survey->known > survey->kernels && period < loop.period &&
                             survey->graph == loop.graph,
-            .held_until = resumes ? 0 : held_until,
+            .undecided_until = resumes ? 0 : undecided_until,
         };
-        loop.step = loop.held_until ? lead->count - (lead == candidate) : loop.step;
+        loop.step = loop.undecided_until ? lead->count - (lead == candidate) : loop.step;
         announcement = BOUNDARY_NEW_LOOP;
     }
     survey_assign(candidate, lead, loop.number);
-    lead_is_pair = lead->in_context;
-    has_witnesses = false;
+    lead_is_pair = lead->is_pair;
+    has_tail = false;
     for (unsigned i = 0; i < recurrence_count; i++) {
-        has_witnesses |= recurrences[i].part == PART_WITNESS;
+        has_tail |= recurrences[i].part == PART_TAIL;
     }
     loop.step_start = lead == candidate ? lead->last - period : lead->last;
     last_usual = search.launches;
-    witnessed = true;
+    tail_came = true;
     interrupted = false;
     previous_length = doubt = 0;
 }
@@ -95,11 +113,11 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
     if (!(lost || around)) {
         return;
     }
-    if (candidate->streak == 3 || !candidate->since) {
+    if (candidate->streak == FIRST_STREAK || !candidate->since) {
         candidate->since = now();
     }
     bool graph = signs.graph + period > search.launches;
-    bool promising = graph || candidate->exact >= 5;
+    bool promising = graph || candidate->exact >= PROMISING_STREAK;
     if (!promising &&
         (period < RICH_KERNELS || (int64_t)(surveyed - search.launches) > SURVEY_CREDIT)) {
         return;
@@ -116,20 +134,23 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
         return;
     }
     if (around) {
-        if (survey.evidence > EVIDENCE_LASTS && survey.kernels >= loop.kernels + 2 * FEW_LAUNCHES) {
+        if (survey.evidence > EVIDENCE_LASTS &&
+            survey.kernels >= loop.kernels + OUTER_EXTRA_KERNELS) {
             adopt(candidate, &survey, false);
         }
         return;
     }
+    /* It is the same loop with a new period if the two share most of their kernels. */
     bool same = survey.graph == loop.graph && 3 * survey.known > 2 * survey.kernels &&
                 4 * survey.known > 3 * loop.kernels &&
                 2 * (uint64_t)period * loop.micro_batches > loop.period;
+    /* A lesser loop has weaker evidence, was an interlude before, or is a part of this one. */
     bool lesser = survey.evidence < loop.evidence ||
                   (loop.resumed && 2 * survey.known_earlier > survey.kernels) ||
                   (2 * survey.known > survey.kernels && period < loop.period);
-    /* Evaluation and checkpoints come between steps, but are shorter than all the steps so far. */
-    uint64_t patience =
-        loop.period * (4 * loop.step > SHORTEST_PATIENCE ? 4 * loop.step : SHORTEST_PATIENCE);
+    uint64_t patience = loop.period * (PATIENCE_PER_STEP * loop.step > SHORTEST_PATIENCE
+                                           ? PATIENCE_PER_STEP * loop.step
+                                           : SHORTEST_PATIENCE);
     bool at_once = same ? loop.micro_batches == 1 : !lesser || survey.graph > loop.graph;
     if (at_once || search.launches - last_usual > patience) {
         adopt(candidate, &survey, same);
@@ -139,7 +160,9 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
 static void come_back(struct recurrence *kernel, struct in_thread in_thread)
 {
     uint32_t streak = recurrence_update(kernel, search.launches, in_thread, signs.telling);
-    bool due = streak >= 3 && (streak <= 8 || streak % (streak < 64 ? 8 : 64) == 0);
+    bool due = streak >= FIRST_STREAK &&
+               (streak <= EARLY_STREAK ||
+                streak % (streak < LATE_STREAK ? EARLY_STREAK : LATE_STREAK) == 0);
     if (due && (loop.evidence < EVIDENCE_TELLS || is_lost(kernel->gap))) {
         consider(kernel);
     }
@@ -161,14 +184,14 @@ __attribute__((noinline)) static enum boundary begin_step(void)
     previous_length = length;
     if (may_accumulate() &&
         micro_end_turn(length < MAX_GAP ? (uint32_t)length : MAX_GAP, interrupted)) {
-        has_witnesses = true;
+        has_tail = true;
         announcement = announcement ? announcement : BOUNDARY_NEW_PERIOD;
     }
     loop.step++;
     loop.step_start = search.launches;
-    witnessed = !has_witnesses;
+    tail_came = !has_tail;
     interrupted = false;
-    if (is_held()) {
+    if (is_undecided()) {
         return BOUNDARY_NONE;
     }
     enum boundary boundary = announcement ? announcement : BOUNDARY_STEP;
@@ -178,11 +201,11 @@ __attribute__((noinline)) static enum boundary begin_step(void)
 
 static inline enum boundary play_part(const struct recurrence *kernel)
 {
-    if (kernel->part == PART_LEAD && witnessed) {
+    if (kernel->part == PART_LEAD && tail_came) {
         return begin_step();
     }
     interrupted |= kernel->part == PART_LEAD;
-    witnessed |= kernel->part == PART_WITNESS;
+    tail_came |= kernel->part == PART_TAIL;
     return BOUNDARY_NONE;
 }
 
@@ -210,7 +233,7 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     }
     bool followed = !is_lost(0);
     if (followed && kernel->loop == loop.number && position - kernel->last < MAX_GAP) {
-        /* The common case. While their loop goes on, its own kernels can begin no other. */
+        /* This is the common case. While a loop goes on, its own kernels can begin no other. */
         kernel->gap = (uint32_t)(position - kernel->last);
         kernel->last = position;
         kernel->count += kernel->count < UINT32_MAX;
@@ -224,15 +247,14 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     enum boundary boundary = play_part(kernel);
 
     /* A step may have no kernel of its own, but still a pair of them, or a kernel after a wait. */
-    uint64_t context =
-        (previous_handle * 2 + (happened & SIGN_WAIT)) * UINT64_C(0xD6E8FEB86659FD93);
+    uint64_t before = (previous_handle * 2 + (happened & SIGN_WAIT)) * UINT64_C(0xD6E8FEB86659FD93);
     previous_handle = handle;
     bool few_kernels = (kernel->gap | previous_gap) < CLOSE_BY;
     previous_gap = kernel->gap;
     bool wanted = followed ? lead_is_pair : few_kernels | (happened & SIGN_WAIT);
     if (wanted && !kernel->part) {
-        struct recurrence *pair = recurrence_of((context ^ handle) | UINT64_C(1) << 63, position);
-        pair->in_context = true;
+        struct recurrence *pair = recurrence_of((before ^ handle) | UINT64_C(1) << 63, position);
+        pair->is_pair = true;
         come_back(pair, in_thread);
         boundary = play_part(pair);
     }

@@ -1,19 +1,18 @@
-/* Tells micro-batches from steps, for steps_loop.c: the optimizer's kernels come only after every
- * few turns of the loop that is found first. Under the lock of steps.c. */
+/* Tells micro-batches from steps, for loop.c. The loop that is found first may be that of the
+ * micro-batches, and then the optimizer's kernels come only after every few of its turns. Call it
+ * under the lock of steps.c. */
 #pragma once
 
-#include "measure/steps/loop.h"
+#include "measure/steps/found.h"
 
-#define LAST_PROMOTION 640 /* turns, after which none of this needs to be called */
+/* Micro-batches are recognised within five steps of at most 128 each, so none of this needs to be
+ * called once a loop has had this many turns. */
+#define LAST_PROMOTION 640
 
-static inline bool is_held(void)
-{
-    return loop.step < loop.held_until;
-}
-
-/* For a loop that has just been found. Returns what `held_until` should be. */
+/* Call it for a loop that has just been found. It returns the loop's `undecided_until`. */
 uint64_t micro_begin(const struct survey *survey, uint64_t new_kernel);
-/* For a kernel that was last launched more than a step ago. */
+/* Call it for a kernel whose previous launch was more than a turn ago. */
 void micro_note_rare(struct recurrence *kernel);
-/* As a turn ends. Returns true if it has made a step of the last few, and changed the loop. */
+/* Call it as a turn ends. It returns true if it has joined the last few turns into one step, and
+ * changed the loop to match. */
 bool micro_end_turn(uint32_t length, bool interrupted);

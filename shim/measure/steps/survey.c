@@ -1,13 +1,28 @@
 #include "measure/steps/survey.h"
 
+#include "measure/steps/thresholds.h"
+
+/* Among thousands of kernels and pairs, a few come back at about one distance by chance. A cycle is
+ * believed if this many landmarks agree on it, or if FLUKE_STREAK gaps in a row were equal. */
 #define MANY_LANDMARKS 4
+#define FLUKE_STREAK 3U
+/* This many landmarks are enough to tell how often most have come, and fit on the stack. */
 #define COUNTS_COMPARED 128
+/* A cycle with no telling sign needs this many turns. Autotuning times a dozen variants of one
+ * kernel, so a cycle of a few kernels among many others needs twice as many. */
 #define LONG_STREAK 8
+/* A cycle that waits in every turn, and has most of the program's kernels, can hardly be anything
+ * but the step, and needs only this many turns. */
+#define WAITING_STREAK 5
+/* Set-up also waits now and then, so a sign is telling only if this many turns in a row had one. */
+#define TELLING_STREAK 3
+/* One or two kernels can repeat within any layer, so a loop of layers needs this many. */
+#define INNER_KERNELS 3
 
 #define EACH_KERNEL_SINCE(name, position)                                                          \
     for (struct recurrence * (name) = recurrences; (name) < recurrences + recurrence_count;        \
          (name)++)                                                                                 \
-        if ((name)->last > (position) && !(name)->in_context)
+        if ((name)->last > (position) && !(name)->is_pair)
 
 static bool came_once(const struct recurrence *kernel, uint64_t start)
 {
@@ -30,29 +45,32 @@ static bool lasts(const struct recurrence *candidate, const struct signs *signs,
     bool rich = kernels >= RICH_KERNELS;
     uint32_t streak = rich ? candidate->streak : candidate->exact;
     bool loading = !rich && signs->upload > start && signs->download <= start;
-    /* Autotuning times a dozen variants of one kernel, but that is never all that has been
-     * launched. */
+    /* The kernels that autotuning times are never most of those that have been launched. */
     bool alone = 2 * kernels > all_kernels;
     uint32_t least = rich || alone ? LONG_STREAK : 2 * LONG_STREAK;
     uint32_t waiting = candidate->telling < streak ? candidate->telling : streak;
-    if (!loading && signs->wait > start && waiting >= (alone ? 5 : least)) {
+    if (!loading && signs->wait > start && waiting >= (alone ? WAITING_STREAK : least)) {
         return true;
     }
-    uint64_t needed = (loading ? 2000 : rich ? 250 : 100) * MILLISECOND;
+    uint64_t needed = (loading ? LOADING_LASTS_MS
+                       : rich  ? RICH_LASTS_MS
+                               : PLAIN_LASTS_MS) *
+                      MILLISECOND;
     return streak >= least &&
-           (now() - candidate->since >= needed || (!loading && streak >= (rich ? 256 : 4096)));
+           (now() - candidate->since >= needed ||
+            (!loading && streak >= (rich ? RICH_LASTS_TURNS : PLAIN_LASTS_TURNS)));
 }
 
-/* Its layers hold a loop of their own, over their matrices. */
+/* Each layer of a backward pass has a loop over its matrices, which must not pass for layers. */
 static bool in_backward_pass(const struct recurrence *candidate, const struct signs *signs)
 {
     uint64_t span = (uint64_t)(candidate->streak + 3) * candidate->gap;
     return signs->hand_over > 1 && signs->hand_over + span > candidate->last;
 }
 
-/* The landmark that was launched first, of those that have come about as often as most have. One
- * that has come more often is used outside the turns too, and one that has come less may go again.
- */
+/* Chooses the landmark that was launched first, of those that have come about as often as most
+ * have. One that has come more often is used outside the turns too, and one that has come less
+ * often may disappear again. */
 static struct recurrence *choose_lead(struct recurrence *candidate)
 {
     uint32_t counts[COUNTS_COMPARED];
@@ -106,7 +124,8 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     uint32_t landmarks = 0;
     uint32_t strangers = 0;
     uint32_t inner_kernels = 0;
-    bool changes = false; /* as when autotuning tries candidates between the same few helpers */
+    /* Its kernels change, as when autotuning tries variants between the same few helpers. */
+    bool changes = false;
     EACH_KERNEL_SINCE(kernel, 0)
     {
         all_kernels++;
@@ -117,30 +136,33 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
         survey.known += loop && kernel->loop == loop;
         survey.known_earlier += loop > 1 && kernel->loop == loop - 1;
         inner_kernels += kernel->run_end > start && kernel->run < candidate->gap &&
-                         3 * (uint64_t)kernel->run >= candidate->gap;
+                         INNER_SPAN_DIVISOR * (uint64_t)kernel->run >= candidate->gap;
         changes |= came_once(kernel, start) && kernel->streak + 1 < candidate->streak &&
                    kernel->streak < 2 * LONG_STREAK;
         if (is_landmark(kernel, candidate)) {
             landmarks++;
         } else if (came_once(kernel, start)) {
-            /* In the long run, only those with a rhythm of their own speak against it. */
+            /* Once the streak is long, only kernels with a period of their own speak against it. */
             strangers += candidate->streak < LONG_STREAK || kernel->streak >= 2;
         }
     }
     /* A kernel that comes twice in a step has half its period, but the others do not agree. */
-    bool whole = candidate->in_context ? landmarks + strangers == 0 : landmarks > strangers;
-    /* Among thousands of kernels and pairs, a few come back at about one distance by chance. */
-    bool no_fluke = landmarks >= MANY_LANDMARKS || candidate->exact >= 3U + candidate->in_context ||
+    bool whole = candidate->is_pair ? landmarks + strangers == 0 : landmarks > strangers;
+    bool no_fluke = landmarks >= MANY_LANDMARKS ||
+                    candidate->exact >= FLUKE_STREAK + candidate->is_pair ||
                     (landmarks && candidate->streak >= 2 * LONG_STREAK);
     if (!whole || !no_fluke) {
         return survey;
     }
     bool rich = survey.kernels >= RICH_KERNELS;
     /* An unrelated thread takes over too, but seldom for as many launches twice. */
-    bool in_turns = candidate->was_equal && candidate->thread_gap + FEW_LAUNCHES <= candidate->gap;
-    if (candidate->telling >= 3 && (survey.graph || (rich && (signs->wait > start || in_turns)))) {
+    bool alternates =
+        candidate->was_equal && candidate->thread_gap + FEW_LAUNCHES <= candidate->gap;
+    if (candidate->telling >= TELLING_STREAK &&
+        (survey.graph || (rich && (signs->wait > start || alternates)))) {
         survey.evidence = EVIDENCE_TELLS;
-    } else if (rich && (nests || (inner_kernels >= 3 && !in_backward_pass(candidate, signs)))) {
+    } else if (rich &&
+               (nests || (inner_kernels >= INNER_KERNELS && !in_backward_pass(candidate, signs)))) {
         survey.evidence = EVIDENCE_NESTS;
     } else if ((rich || !changes) && lasts(candidate, signs, survey.kernels, all_kernels)) {
         survey.evidence = EVIDENCE_LASTS;
@@ -152,6 +174,7 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     return survey;
 }
 
+/* The tail kernels are the landmarks in the last quarter of the way from the lead to the last. */
 void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop)
 {
     uint64_t period = candidate->gap;
@@ -170,7 +193,7 @@ void survey_assign(const struct recurrence *candidate, struct recurrence *lead, 
         uint64_t offset = (kernel->last + period - lead->last) % period;
         kernel->loop = loop;
         if (is_landmark(kernel, candidate) && 4 * offset >= 3 * latest) {
-            kernel->part = PART_WITNESS;
+            kernel->part = PART_TAIL;
         }
     }
     lead->part = PART_LEAD;

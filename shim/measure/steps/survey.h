@@ -1,12 +1,9 @@
-/* Whether a kernel that keeps coming back marks a step, and not a layer, loading or autotuning.
- * Under the lock of steps.c. reports/steps_choice.py weighs the same evidence with hindsight, and
- * docs/steps.md gives the reasons. */
+/* Judges whether a kernel that keeps coming back does so once in each step, or belongs to layers,
+ * loading or autotuning. Call it under the lock of steps.c. cushim/analysis/steps/choice.py weighs
+ * the same evidence with hindsight, and docs/steps.md gives the reasons. */
 #pragma once
 
 #include "measure/steps/table.h"
-
-#define FEW_LAUNCHES 4
-#define RICH_KERNELS 8
 
 /* For each thing that can happen, the position of the latest launch that it preceded or was. */
 struct signs {
@@ -14,28 +11,30 @@ struct signs {
     uint64_t upload;
     uint64_t download;
     uint64_t graph;
-    uint64_t hand_over; /* to another thread */
-    uint64_t telling;   /* any of those but an upload */
+    uint64_t hand_over; /* The launch before was another thread's. */
+    uint64_t telling;   /* Any of the above happened, other than an upload. */
     uint64_t new_kernel;
 };
 
+/* Why a cycle is taken for the step, from the weakest reason to the strongest: it only lasts, it
+ * has a loop of layers inside, or it has a graph launch, a wait or a hand-over. */
 enum evidence { EVIDENCE_NONE, EVIDENCE_LASTS, EVIDENCE_NESTS, EVIDENCE_TELLS };
 
-/* The last turn of a candidate: the launches since it last came. */
+/* What a candidate's last turn held. That turn is the launches since the candidate last came. */
 struct survey {
     enum evidence evidence;
-    struct recurrence *lead; /* the landmark that began the first turn */
+    struct recurrence *lead; /* The landmark that began the first turn. */
     uint32_t kernels;
-    uint32_t known;         /* of those, the ones in the loop so far */
-    uint32_t known_earlier; /* in the one before it */
-    uint32_t turns;         /* that will have ended when the lead comes next, or has just come */
+    uint32_t known;         /* How many of its kernels are in the current loop. */
+    uint32_t known_earlier; /* How many are in the loop before the current one. */
+    uint32_t turns;         /* How many will have ended at the lead's next or present launch. */
     bool graph;
     bool hands_over;
 };
 
-/* The candidate is the latest launch. `loop` numbers the loop so far, or is 0; `nests` says that
- * it lies inside this turn. */
+/* The candidate must be the kernel that was just launched. `loop` is the current loop's number, or
+ * 0 if there is none, and `nests` says that the current loop lies inside the candidate's turn. */
 struct survey survey_turn(struct recurrence *candidate, const struct signs *signs, uint32_t loop,
                           bool nests);
-/* Gives the turn's kernels their parts in this loop. */
+/* Puts the turn's kernels in this loop, and chooses its tail kernels. */
 void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop);

@@ -6,9 +6,13 @@ struct recurrence recurrences[MAX_RECURRENCES];
 unsigned recurrence_count;
 uint16_t recurrence_slots[1 << SLOT_BITS];
 
+/* A full table first forgets kernels that have not come for this many launches, which is far more
+ * than any step has. The age is then halved until half of the table is free. */
+#define STALE_AGE (UINT64_C(1) << 24)
+
 static void forget_stale(uint64_t position)
 {
-    for (uint64_t age = UINT64_C(1) << 24; recurrence_count > MAX_RECURRENCES / 2; age /= 2) {
+    for (uint64_t age = STALE_AGE; recurrence_count > MAX_RECURRENCES / 2; age /= 2) {
         unsigned kept = 0;
         for (unsigned i = 0; i < recurrence_count; i++) {
             if (position - recurrences[i].last < age) {

@@ -1,14 +1,18 @@
-/* When each kernel was last launched, and how regularly it comes back. Under the lock of steps.c.
- * Distances are in launches, and a position is a launch's number. */
+/* When each kernel was last launched, and how regularly it comes back. Use it under the lock of
+ * steps.c. A position is a launch's number, and a gap is a distance in launches. */
 #pragma once
 
 #include "base/sys.h"
+#include "measure/steps/thresholds.h"
 
+/* This many kernels fit in 2 MiB, and leave half of the hash table's slots free. */
 #define MAX_RECURRENCES 16384
-#define MAX_GAP (UINT32_C(1) << 28)
 #define SLOT_BITS 15
+/* Longer gaps are cut to this, so that small multiples of a gap fit in 32 bits. */
+#define MAX_GAP (UINT32_C(1) << 28)
 
-enum part { PART_NONE, PART_LEAD, PART_WITNESS };
+/* The part that a kernel plays in the loop. loop.h explains the lead and the tail kernels. */
+enum part { PART_NONE, PART_LEAD, PART_TAIL };
 
 /* Where a launch stands among its own thread's. */
 struct in_thread {
@@ -17,33 +21,33 @@ struct in_thread {
 };
 
 struct recurrence {
-    uint64_t key; /* a handle, or a hash of one and what preceded it */
-    uint64_t last;
+    uint64_t key;  /* The kernel's handle, or for a pair a hash of it and of what preceded it. */
+    uint64_t last; /* The position of its latest launch. */
     uint32_t gap;
-    uint32_t streak; /* gaps in a row that were alike, among all launches or within its thread */
-    uint32_t loop;   /* the newest that it was in */
+    uint32_t streak; /* How many gaps in a row were alike, overall or within its thread. */
+    uint32_t loop;   /* The number of the newest loop that it was in. */
     uint32_t count;
     uint8_t part;
-    bool in_context;
-    /* While it is in a loop that goes on, the rest is not kept up. */
-    bool was_alike; /* its last two gaps, among all launches */
+    bool is_pair;
+    /* The fields below are not updated while the kernel is in a loop that goes on. */
+    bool was_alike; /* Its last two gaps were alike, counted among all launches. */
     bool was_equal;
-    uint32_t exact;   /* gaps in a row that were equal */
-    uint32_t telling; /* gaps in a row with a wait, a graph or a hand-over */
+    uint32_t exact;   /* How many gaps in a row were equal. */
+    uint32_t telling; /* How many gaps in a row had a wait, a graph launch or a hand-over. */
     struct in_thread thread_last;
-    uint32_t thread_gap; /* 0 if it changed threads */
+    uint32_t thread_gap; /* Its gap among its own thread's launches, or 0 if it changed threads. */
     uint32_t first_gap;
-    uint32_t opening[4]; /* the streak's first three gaps, and its latest */
-    uint32_t long_gap;   /* its latest that was longer than a step */
-    uint32_t run;        /* what its latest exact streak spanned, up to `run_end` */
-    uint64_t run_end;
-    uint64_t first;
-    uint64_t since; /* the time at which the streak was first looked at */
+    uint32_t opening[4]; /* The streak's first three gaps, and then its latest. */
+    uint32_t long_gap;   /* Its latest gap that was longer than a step. */
+    uint32_t run;        /* How many launches its latest run of equal gaps spanned. */
+    uint64_t run_end;    /* The position at which that run ended. */
+    uint64_t first;      /* The position of its first launch. */
+    uint64_t since;      /* The time at which the streak was first considered. */
 };
 
 extern struct recurrence recurrences[MAX_RECURRENCES];
 extern unsigned recurrence_count;
-extern uint16_t recurrence_slots[1 << SLOT_BITS]; /* an index plus one */
+extern uint16_t recurrence_slots[1 << SLOT_BITS]; /* Each is an index plus one, or 0. */
 
 static inline uint16_t *recurrence_slot(uint64_t key)
 {
@@ -54,7 +58,7 @@ static inline uint16_t *recurrence_slot(uint64_t key)
     return &recurrence_slots[at];
 }
 
-/* A full table forgets the stalest, which moves the others. */
+/* A full table forgets its stalest rows and moves the others, which spoils pointers to them. */
 struct recurrence *recurrence_add(uint64_t key, uint64_t position);
 
 static inline struct recurrence *recurrence_of(uint64_t key, uint64_t position)
@@ -65,10 +69,10 @@ static inline struct recurrence *recurrence_of(uint64_t key, uint64_t position)
 
 static inline bool is_alike(uint64_t length, uint64_t period)
 {
-    return length - period + period / 4 <= period / 4 * 2;
+    return length - period + period / ALIKE_DIVISOR <= period / ALIKE_DIVISOR * 2;
 }
 
-/* Notes a launch and returns the streak. `telling` is the position of the latest such sign. */
+/* Notes a launch and returns the streak. `telling` is that field of `struct signs`. */
 static inline uint32_t recurrence_update(struct recurrence *kernel, uint64_t position,
                                          struct in_thread in_thread, uint64_t telling)
 {
@@ -96,7 +100,7 @@ static inline uint32_t recurrence_update(struct recurrence *kernel, uint64_t pos
     kernel->gap = gap;
     kernel->thread_gap = thread_gap;
     kernel->opening[streak < 4 ? streak - 1 : 3] = gap;
-    if (kernel->exact >= 3 && gap > 1) {
+    if (kernel->exact >= INNER_REPEATS - 1 && gap > 1) {
         uint64_t run = (uint64_t)(kernel->exact + 1) * gap;
         kernel->run = run < MAX_GAP ? (uint32_t)run : MAX_GAP;
         kernel->run_end = position;

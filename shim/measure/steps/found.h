@@ -1,0 +1,28 @@
+/* The loop that has been found. loop.c owns it, and micro.c changes it when its turns prove to be
+ * micro-batches. Use it under the lock of steps.c. */
+#pragma once
+
+#include "measure/steps/survey.h"
+
+struct loop {
+    uint32_t number; /* Loops are numbered from 1. It is 0 until one is found. */
+    enum evidence evidence;
+    uint32_t kernels;
+    uint32_t period;
+    uint32_t micro_batches;
+    uint64_t step;       /* The number of the step in progress, from 1. */
+    uint64_t step_start; /* The position of that step's first launch. */
+    bool graph;
+    bool hands_over;
+    bool resumed;      /* It is an earlier loop, which goes on after an interlude. */
+    bool was_usual;    /* The step that ended last had about the usual length. */
+    bool is_interlude; /* It is a part of the loop before it, as evaluation is of training. */
+    uint64_t undecided_until; /* Before this step, its turns may yet prove to be micro-batches. */
+};
+
+extern struct loop loop;
+
+static inline bool is_undecided(void)
+{
+    return loop.step < loop.undecided_until;
+}
