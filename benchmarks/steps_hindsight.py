@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from cushim.analysis.steps.figures import steps_row, time_steps
+from cushim.analysis.steps.find import find_steps
 from cushim.recording.find import find
 from cushim.recording.read import read
-from cushim.reports.steps import find_steps
-from cushim.reports.steps_figures import steps_row, time_steps
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support import loops

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from cushim.cli.filters import TABLE_ROWS, add_filters, add_text_output, selection_of, table_size
 from cushim.errors import CushimError, UsageError
+from cushim.progress import Progress
 from cushim.reports.output import refuse_recording, write_text
-from cushim.reports.progress import Progress
 
 if TYPE_CHECKING:
     from cushim.reports.diff.compare import Diff
@@ -75,8 +75,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _compare(args: argparse.Namespace) -> "Diff":
+    from cushim.analysis.inputs import Inputs
     from cushim.reports.diff.compare import compare
-    from cushim.reports.inputs import Inputs
 
     selection = selection_of(args)
     with Progress() as progress:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from cushim.doctor.model import KINDS, Command, Diagnosis, Library, Measured
-from cushim.reports.text import counted, duration, listed, printable
+from cushim.text import counted, duration, listed, printable
 
 _LABEL_WIDTH = 11
 _PIDS_LISTED = 8

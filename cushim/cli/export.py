@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cushim.cli.filters import add_filters, add_paths, selection_of, warn
 from cushim.errors import UsageError
+from cushim.progress import Progress
 from cushim.reports.output import STDOUT
-from cushim.reports.progress import Progress
 
 _FORMATS = ("perfetto", "chrome", "parquet", "folded")
 _EPILOG = """\
@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from cushim.analysis.inputs import Inputs
     from cushim.reports.export import files
-    from cushim.reports.inputs import Inputs
 
     if args.format == "perfetto" and args.output == STDOUT and sys.stdout.isatty():
         raise UsageError("a Perfetto trace is binary; give -o a file, or pipe the output")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cushim.reports.output import STDOUT
-from cushim.reports.text import printable
+from cushim.text import printable
 
 if TYPE_CHECKING:
-    from cushim.reports.selection import Selection
+    from cushim.analysis.selection import Selection
 
 TABLE_ROWS = 20
 _WIDTH_WITHOUT_TERMINAL = 160
@@ -60,7 +60,7 @@ def _count(text: str) -> int:
 
 
 def selection_of(args: argparse.Namespace) -> "Selection":
-    from cushim.reports.selection import KernelPattern, Numbers, Selection
+    from cushim.analysis.selection import KernelPattern, Numbers, Selection
 
     return Selection(
         windows=Numbers(",".join(args.window)) if args.window else None,

@@ -8,7 +8,7 @@ from cushim.counters.catalogue import Catalogue, Metric, read_catalogue
 from cushim.counters.sampler import SamplerError
 from cushim.errors import CushimError, UsageError
 from cushim.launch.sampler import own_sampler
-from cushim.reports.text import counted, printable
+from cushim.text import counted, printable
 
 _CHIPS = "Try GA100 (A100), GH100 (H100) or GB100 (B200)"
 _EPILOG = """\

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cushim.errors import CushimError, UsageError
 from cushim.launch.remote import Peer, job_of, peers_of, survey, tell
 from cushim.recording.events import number, optional_number
-from cushim.reports.text import clip, counted, printable
+from cushim.text import clip, counted, printable
 
 _STATES = {
     "off": "not measured",

@@ -14,11 +14,11 @@ from cushim.cli.filters import (
     warn,
 )
 from cushim.errors import UsageError
+from cushim.progress import Progress
 from cushim.reports.output import STDOUT, refuse_recording, write_text
-from cushim.reports.progress import Progress
 
 if TYPE_CHECKING:
-    from cushim.reports.model import Report
+    from cushim.analysis.model import Report
 
 _BY_SUFFIX = {".json": "json", ".csv": "csv", ".html": "html"}
 
@@ -35,8 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from cushim.reports.build import build_report
-    from cushim.reports.inputs import Inputs
+    from cushim.analysis.inputs import Inputs
+    from cushim.analysis.report import build_report
 
     refuse_recording(args.output)
     args.format = args.format or _BY_SUFFIX.get(args.output.suffix.lower(), "table")
@@ -60,7 +60,7 @@ def _render(report: "Report", args: argparse.Namespace) -> tuple[str, list[str]]
     """The text, and the warnings for stderr."""
     from cushim.reports.data import render_csv, render_json
     from cushim.reports.layout import process_label
-    from cushim.reports.table import render_table
+    from cushim.reports.text.report import render_table
 
     if args.format == "table":
         return render_table(report, *table_size(args)), []

@@ -168,7 +168,7 @@ def _summary(settings: Settings, choice: Choice, folder: Path, job: str) -> str:
     if not files:
         return why_no_recording(folder)
     _prepare_for_arrays()
-    from cushim.reports.summary import wrap_summary
+    from cushim.reports.text.summary import wrap_summary
 
     width = os.get_terminal_size(2).columns if sys.stderr and sys.stderr.isatty() else 0
     common = os.path.commonpath([file.parent for file in files]) or "."

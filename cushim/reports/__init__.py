@@ -1,4 +1,1 @@
-"""Analyses of a recording, and their renderings.
-
-`build.build_report` runs the analyses and gives a `model.Report`. Renderings read only that.
-"""
+"""From figures to output: text, JSON and CSV, the page, exports and comparisons."""

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cushim.reports.counters_text import counter_csv_rows
-from cushim.reports.model import Process, Report
-from cushim.reports.text import printable
+from cushim.analysis.model import Process, Report
+from cushim.reports.sections.counters import counter_csv_rows
+from cushim.text import printable
 
 _CSV_COLUMNS = (
     *("section", "host", "pid", "rank", "name", "device", "share", "count", "total_ns", "mean_ns"),

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from cushim.reports.model import DeviceRow, Process, SlowStep, StepsRow
-from cushim.reports.shorten import shorten
-from cushim.reports.text import counted, duration, percent, printable
+from cushim.analysis.model import DeviceRow, Process, SlowStep, StepsRow
+from cushim.analysis.names.shorten import shorten
+from cushim.text import counted, duration, percent, printable
 
 INDENT = "  "
 _GAP = "  "

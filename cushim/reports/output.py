@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from cushim.errors import CushimError, UsageError
 from cushim.recording.format import MAGIC, SUFFIX
-from cushim.reports.text import printable
+from cushim.text import printable
 
 STDOUT = Path("-")
 _DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/")

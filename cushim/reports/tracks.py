@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks, counts, look_up
+from cushim.analysis.steps.figures import TimedSteps
 from cushim.recording.format import RANGE_OF_PROCESS, Layer
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
-from cushim.reports.grouping import blocks, counts, look_up
-from cushim.reports.steps_figures import TimedSteps
 
 # For this many labels a pass for each is no slower than a sort, and takes less memory.
 _FEW = 16

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cushim.analysis.steps.sequence import launch_sequence
 from cushim.recording.find import find
 from cushim.recording.read import read
-from cushim.reports.steps_sequence import launch_sequence
 from support.lab import Lab
 
 pytestmark = pytest.mark.gpu

@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from cushim.analysis.outline import survey
+from cushim.analysis.steps import find as steps
+from cushim.analysis.steps import stored
+from cushim.analysis.steps.figures import time_steps
 from cushim.cli import main
 from cushim.recording import scan, slabs, spill
 from cushim.recording.find import find
 from cushim.recording.read import read
-from cushim.reports import steps, steps_stored
-from cushim.reports.export.survey import survey
-from cushim.reports.steps_figures import time_steps
 from support import loops, synthetic, trace_processor
 from support.exports import ARROWS, KERNELS, export, tangled_run
 from support.paths import BENCHMARKS, EXAMPLES
@@ -293,7 +294,7 @@ def test_steps_are_found_over_the_whole_run(tmp_path, monkeypatch, name):
 
 def test_too_many_steps_are_left_out_with_a_warning(tmp_path, monkeypatch, capsys):
     source = loop(healthy).save(tmp_path)
-    monkeypatch.setattr(steps_stored, "MAX_TURNS", 11)
+    monkeypatch.setattr(stored, "MAX_TURNS", 11)
     with in_slabs(100):
         tables = tables_of(export(source, "parquet", tmp_path / "tables"))
     assert "steps are left out: the loop turns over 11 times" in capsys.readouterr().err

@@ -15,7 +15,7 @@ import cushim
 from cushim.cli import main
 from cushim.errors import CushimError
 from cushim.recording.format import decode_text
-from cushim.reports.text import printable
+from cushim.text import printable
 from support import lab, trace_processor
 from support.exports import ARROWS, KERNELS, export, tangled_run
 from support.paths import DOCS

@@ -13,7 +13,7 @@ import pytest
 
 from cushim.cli import main
 from cushim.reports.page import timeline
-from cushim.reports.text import printable
+from cushim.text import printable
 from support import lab
 from support.paths import BENCHMARKS
 from support.sampled import IDLE, MULTIPLY, sampled

@@ -25,8 +25,8 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
+from cushim.analysis.report import build_report
 from cushim.build_shim.folder import packaged
-from cushim.reports.build import build_report
 from cushim.reports.data import render_json
 from support.fakes import build
 

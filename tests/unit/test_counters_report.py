@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.counters.attribution import attribute, disjoint_by_label
 from cushim.cli import main
 from cushim.recording.counters import counters_of
 from cushim.recording.find import find
 from cushim.recording.read import read
-from cushim.reports.counters_attribution import attribute, disjoint_by_label
 from support.sampled import BUSY, COPY, IDLE, MULTIPLY, SAMPLES, sampled
 from support.synthetic import process_of
 

@@ -142,7 +142,7 @@ def test_a_recording_that_is_still_being_written_can_be_cut_anywhere(tmp_path, c
 _SLOW = """
 import sys, time
 from cushim.cli import main
-from cushim.reports import inputs
+from cushim.analysis import inputs
 def read(source, real=inputs.read):
     time.sleep(1.5 * (source.parts[0].process["rank"] == "2"))
     return real(source)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.base.intervals import Intervals
+from cushim.analysis.findings import spans
+from cushim.analysis.names.kinds import kind_of
 from cushim.cli import main
-from cushim.reports.findings import spans
-from cushim.reports.intervals import Intervals
-from cushim.reports.kinds import kind_of
-from cushim.reports.summary import wrap_summary
+from cushim.reports.text.summary import wrap_summary
 from support import lab
 from support.simulated import NCCL, Machine, healthy, late_input, loop, real
 from support.synthetic import PAGEABLE, process_of, report_of
@@ -180,7 +180,7 @@ def test_a_run_with_no_steps_gets_findings_for_its_windows(tmp_path):
 @pytest.mark.parametrize("has_steps", [True, False])
 def test_a_sample_of_a_long_run_gives_the_figures_of_the_whole(tmp_path, monkeypatch, has_steps):
     if not has_steps:
-        monkeypatch.setattr("cushim.reports.build.find_steps", lambda _: None)
+        monkeypatch.setattr("cushim.analysis.report.find_steps", lambda _: None)
     writer = loop(lambda machine: machine.layers(length=30, cost=80), 100)
     whole = process_of(tmp_path, writer)
     monkeypatch.setattr(spans, "_SAMPLE", 1000)

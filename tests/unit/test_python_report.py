@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.lines.files import is_own, short_names
 from cushim.cli import main
 from cushim.errors import CushimError
-from cushim.reports.lines_files import is_own, short_names
 from support.stacked import BACKWARD, FORWARD, ITEM, LINEAR, MAIN, TORCH, begin, folded, training
 from support.synthetic import (
     CAPTURED,

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.report import build_report
 from cushim.cli import main
 from cushim.errors import CushimError
 from cushim.recording.find import find
 from cushim.recording.header import read_process
 from cushim.recording.read import read
-from cushim.reports.build import build_report
 from cushim.reports.data import render_csv, render_json
-from cushim.reports.table import render_table
+from cushim.reports.text.report import render_table
 from support.synthetic import (
     CALLS,
     EVENT,
@@ -301,6 +301,7 @@ def test_read_process_gives_the_first_event_or_none(tmp_path):
 def test_reading_a_header_needs_no_numpy_and_a_report_no_arrow():
     program = (
         "import sys, cushim.recording.header; print('numpy' in sys.modules);"
-        "from cushim.reports import build, data, summary, table; print('pyarrow' in sys.modules)"
+        "import cushim.analysis.report, cushim.reports.data;"
+        "from cushim.reports.text import report, summary; print('pyarrow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False"] * 2

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cushim.reports.grouping import bins_of, times_by_group
+from cushim.analysis.base.grouping import bins_of, times_by_group
 from support.synthetic import (
     CALLS,
     CAPTURED,

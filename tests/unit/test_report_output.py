@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.names import demangle
+from cushim.analysis.names.shorten import shorten
 from cushim.cli import main
-from cushim.reports import demangle
-from cushim.reports.shorten import shorten
-from cushim.reports.summary import wrap_summary
-from cushim.reports.text import cells
+from cushim.reports.text.summary import wrap_summary
+from cushim.text import cells
 from support.synthetic import Writer, process_of, training_run
 
 ELEMENTWISE = (

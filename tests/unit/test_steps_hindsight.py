@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cushim.analysis.steps.cycles import median
+from cushim.analysis.steps.find import NO_STEP, find_steps
 from cushim.cli import main
 from cushim.recording.find import find
 from cushim.recording.read import read
-from cushim.reports.steps import NO_STEP, find_steps
-from cushim.reports.steps_cycles import median
 from support import loops
 from support.loops import BACKWARD, FORWARD, OPTIMIZER, TRAIN, WAIT, made_up, recorded
 from support.synthetic import process_of

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
+from cushim.analysis.inputs import Inputs
 from cushim.errors import CushimError
 from cushim.reports.diff.measure import Figure, Figures, Measured, mean_of, measure
-from cushim.reports.inputs import Inputs
 from cushim.reports.layout import process_label
-from cushim.reports.text import counted
+from cushim.text import counted
 
 DIFF_FORMAT = 1
 _MIN_STEPS = 3

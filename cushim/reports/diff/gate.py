@@ -5,7 +5,7 @@ from typing import TypedDict
 from cushim.errors import UsageError
 from cushim.reports.diff.compare import Diff
 from cushim.reports.diff.table import signed_percent
-from cushim.reports.text import duration, printable
+from cushim.text import duration, printable
 
 
 class Gate(TypedDict):

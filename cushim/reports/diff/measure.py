@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.findings.spans import steady_steps
+from cushim.analysis.inputs import Inputs
+from cushim.analysis.model import Process
+from cushim.analysis.report import analyse
+from cushim.analysis.selection import Selection
+from cushim.analysis.steps.figures import TimedSteps
+from cushim.analysis.totals.rows import copy_labels, kernel_name
 from cushim.errors import UsageError
 from cushim.recording.find import Part
 from cushim.recording.tables import Column, Recording
-from cushim.reports.build import analyse
-from cushim.reports.findings.spans import steady_steps
-from cushim.reports.grouping import blocks
-from cushim.reports.inputs import Inputs
-from cushim.reports.model import Process
-from cushim.reports.selection import Selection
-from cushim.reports.steps_figures import TimedSteps
-from cushim.reports.text import printable
-from cushim.reports.totals import copy_labels, kernel_name
+from cushim.text import printable
 
 # Steps times names. Beyond it, steps from all over the recording stand for the rest.
 _MAX_CELLS = 1 << 22

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cushim.reports.diff.compare import Change, Diff, ItemChange, Side
 from cushim.reports.layout import INDENT, grid, with_names
-from cushim.reports.text import counted, duration, printable
+from cushim.text import counted, duration, printable
 
 
 def render_diff(diff: Diff, width: int, top: int | None) -> str:

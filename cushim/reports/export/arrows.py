@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
-from cushim.reports.grouping import blocks
 
 
 class Arrows:

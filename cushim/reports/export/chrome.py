@@ -6,16 +6,16 @@ from typing import BinaryIO
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.totals.rows import DIRECTIONS, MEMORIES, copy_codes, kernel_name
 from cushim.recording.format import COPY_MEMSET, Kind, Layer
 from cushim.recording.tables import NO_CALL, Calls, Column, EntryPoint, Kernels, Ranges, Work
 from cushim.reports.export.arrows import Arrows
-from cushim.reports.export.lines import Texts, joined, microseconds, numbers, quoted, texts
 from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
+from cushim.reports.export.strings import Texts, joined, microseconds, numbers, quoted, texts
 from cushim.reports.export.subject import Subject
-from cushim.reports.grouping import blocks
-from cushim.reports.text import printable
-from cushim.reports.totals import DIRECTIONS, MEMORIES, copy_codes, kernel_name
 from cushim.reports.tracks import StepTable, Track
+from cushim.text import printable
 
 # Above any id that Linux gives, for rows that are no thread or stream of their own.
 _FIRST_SPARE_ID = 1 << 23

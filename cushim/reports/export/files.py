@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from cushim.analysis.inputs import Inputs
+from cushim.analysis.lines.stacks import FoldedStacks
 from cushim.recording.events import number, optional_number
 from cushim.reports.export.subject import Subject, export_each
-from cushim.reports.inputs import Inputs
-from cushim.reports.lines_folded import FoldedStacks
 from cushim.reports.output import new_file, new_folder
 
 # Writers are imported where they are used, since Arrow takes a while to load.

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from cushim.analysis.inputs import Inputs
+from cushim.analysis.selection import KernelPattern, Numbers, Selection
 from cushim.reports.export.subject import Subject, export_each
 from cushim.reports.export.tables import SCHEMAS, batches_of
-from cushim.reports.inputs import Inputs
-from cushim.reports.selection import KernelPattern, Numbers, Selection
 
 
 def load_tables(

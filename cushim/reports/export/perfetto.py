@@ -6,6 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.totals.rows import copy_labels, kernel_name
 from cushim.recording.format import COPY_MEMSET
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Work
 from cushim.reports.export import wire
@@ -13,10 +15,8 @@ from cushim.reports.export.arrows import Arrows
 from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
 from cushim.reports.export.subject import Subject
 from cushim.reports.export.wire import Parts, fixed64, message, number, text
-from cushim.reports.grouping import blocks
-from cushim.reports.text import printable
-from cushim.reports.totals import copy_labels, kernel_name
 from cushim.reports.tracks import StepTable, Track
+from cushim.text import printable
 
 # Field numbers, from Perfetto's protos/perfetto/trace/perfetto_trace.proto.
 _TRACE_PACKET = 1

@@ -7,10 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.counters.series import Series, series_of
 from cushim.recording.tables import Calls, Column
 from cushim.reports.export.subject import Subject
-from cushim.reports.grouping import blocks
-from cushim.reports.series import Series, series_of
 from cushim.reports.tracks import Track, take_lanes, tracks_of
 
 

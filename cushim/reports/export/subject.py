@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from cushim.analysis.inputs import Inputs
+from cushim.analysis.model import Process
+from cushim.analysis.outline import survey
+from cushim.analysis.report import Analysis, analyse
+from cushim.analysis.steps.figures import TimedSteps
 from cushim.errors import CushimError
 from cushim.recording.events import number, optional_number
 from cushim.recording.select import only_kernels
 from cushim.recording.slabs import Slabs
 from cushim.recording.tables import Column, Recording
-from cushim.reports.build import Analysis, analyse
-from cushim.reports.export.survey import survey
-from cushim.reports.inputs import Inputs
 from cushim.reports.layout import process_label
-from cushim.reports.model import Process
-from cushim.reports.steps_figures import TimedSteps
 
 
 @dataclass(frozen=True)

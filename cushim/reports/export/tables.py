@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.counters.series import series_of
+from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
+from cushim.analysis.steps.find import NO_STEP
+from cushim.analysis.totals.rows import copy_labels, kernel_name
 from cushim.recording import format as fmt
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Work
 from cushim.reports.export.subject import Subject
-from cushim.reports.grouping import blocks
-from cushim.reports.kinds import KINDS, kinds_of_shapes
-from cushim.reports.series import series_of
-from cushim.reports.steps import NO_STEP
-from cushim.reports.totals import copy_labels, kernel_name
 
 # Not null, since readers cannot tell the type of a partition that holds nothing but nulls.
 NO_RANK = -1

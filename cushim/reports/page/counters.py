@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cushim.analysis.counters.series import Series, series_of
 from cushim.recording.tables import Recording
 from cushim.reports.page.names import Names
 from cushim.reports.page.timeline import Scale
-from cushim.reports.series import Series, series_of
 
 _MAX_LINES = 8
 # For the whole page. Half go where the timeline has single events.

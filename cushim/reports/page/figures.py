@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cushim.reports.kinds import KINDS, kind_of
+from cushim.analysis.model import KernelRow, Process
+from cushim.analysis.names.kinds import KINDS, kind_of
+from cushim.analysis.steps.figures import TimedSteps
 from cushim.reports.layout import process_label
-from cushim.reports.model import KernelRow, Process
 from cushim.reports.page.names import Names
-from cushim.reports.steps_figures import TimedSteps
 
 _MAX_KERNELS = 1000
 _MAX_POINTS = 2000

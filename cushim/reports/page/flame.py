@@ -7,10 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from cushim.analysis.lines.model import Python
+from cushim.analysis.lines.stacks import gpu_time_by_stack
+from cushim.analysis.names.kinds import kind_of
 from cushim.recording.tables import Recording
-from cushim.reports.kinds import kind_of
-from cushim.reports.lines_folded import gpu_time_by_stack
-from cushim.reports.lines_model import Python
 from cushim.reports.page.names import Names
 
 _MAX_NODES = 1500

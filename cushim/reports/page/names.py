@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from cushim.reports.shorten import shorten, without_signature
-from cushim.reports.text import clip, printable
-from cushim.reports.totals import kernel_name
+from cushim.analysis.names.shorten import shorten, without_signature
+from cushim.analysis.totals.rows import kernel_name
+from cushim.text import clip, printable
 
 MAX_LENGTH = 2000
 _SHORT_WIDTH = 80

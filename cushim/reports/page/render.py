@@ -13,21 +13,21 @@ import jinja2
 import numpy as np
 
 from cushim import __version__
+from cushim.analysis.findings.words import saving
+from cushim.analysis.inputs import Inputs
+from cushim.analysis.model import Process, Report
+from cushim.analysis.report import Analysis, analyse, report_of
 from cushim.errors import CushimError
 from cushim.recording.select import only_kernels
 from cushim.recording.tables import Recording
-from cushim.reports.build import Analysis, analyse, report_of
-from cushim.reports.findings.text import details, headline
-from cushim.reports.findings.words import saving
-from cushim.reports.inputs import Inputs
 from cushim.reports.layout import busy_line, facts_line, process_label, steps_line
-from cushim.reports.model import Process, Report
 from cushim.reports.page.counters import counter_lines
 from cushim.reports.page.figures import kernel_table, rank_row, step_series
 from cushim.reports.page.flame import flame_of
 from cushim.reports.page.names import MAX_LENGTH, Names
 from cushim.reports.page.timeline import SORTS, timeline_of
-from cushim.reports.text import as_text, clip, counted, printable
+from cushim.reports.sections.findings import details, headline
+from cushim.text import as_text, clip, counted, printable
 
 _MAX_BYTES = 9_900_000
 _MAX_DETAILED = 8

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from cushim.analysis.base.grouping import blocks
+from cushim.analysis.base.intervals import Intervals
+from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
+from cushim.analysis.report import Analysis
+from cushim.analysis.totals.rows import copy_labels
 from cushim.recording.format import Kind
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Recording
-from cushim.reports.build import Analysis
-from cushim.reports.grouping import blocks
-from cushim.reports.intervals import Intervals
-from cushim.reports.kinds import KINDS, kinds_of_shapes
 from cushim.reports.page.names import Names
-from cushim.reports.totals import copy_labels
 from cushim.reports.tracks import StepTable, Track, tracks_of
 
 # What a piece is coloured by.

@@ -1,0 +1,1 @@
+"""Hardware counters by window, NVTX range and kernel, for `--measure counters`."""

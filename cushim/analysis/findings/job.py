@@ -1,0 +1,91 @@
+"""The findings of a whole job: each kind once, and what only a comparison of ranks shows."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
+from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
+from cushim.analysis.findings.words import MIN_SHARE
+from cushim.analysis.model import Process
+from cushim.analysis.names.kinds import COMMUNICATION
+from cushim.text import duration, percent, runs
+
+
+def job_findings(processes: Sequence[Process]) -> list[JobFinding]:
+    """Largest saving first. `processes` are positions, and the figures are the first one's."""
+    by_kind: dict[str, list[tuple[int, Finding]]] = defaultdict(list)
+    for position, process in enumerate(processes):
+        for finding in process["findings"]:
+            by_kind[finding["kind"]].append((position, finding))
+    peers = _peers(processes)
+    talkers = {at for at, split in peers.items() if split["working"][COMMUNICATION]}
+    findings = _slow_ranks(processes, peers, talkers)
+    for kind, found in by_kind.items():
+        found.sort(key=lambda each: -each[1]["saving_share"])
+        if kind == COMMUNICATION and talkers:
+            # Whatever a rank spends there beyond the least of all is a wait for a slower one.
+            if talkers - {position for position, _ in found}:
+                continue
+            found.reverse()
+        findings.append({**found[0][1], "processes": [position for position, _ in found]})
+    return sorted(findings, key=lambda finding: -finding["saving_share"])
+
+
+def _peers(processes: Sequence[Process]) -> dict[int, TimeSplit]:
+    """The ranks of one job. Where a rank repeats these are several jobs, and there are none."""
+    peers = {
+        position: process["time"]
+        for position, process in enumerate(processes)
+        if process["time"] and process["rank"] is not None
+    }
+    distinct = {processes[position]["rank"] for position in peers}
+    return peers if len(distinct) == len(peers) > 1 else {}
+
+
+def _slow_ranks(
+    processes: Sequence[Process], peers: dict[int, TimeSplit], talkers: set[int]
+) -> list[JobFinding]:
+    if len(talkers) > 1:
+        # Ranks that communicate take equally long, and the others wait for the slow one inside
+        # their communication kernels.
+        own = {at: 1 - peers[at]["working"][COMMUNICATION] / peers[at]["time_ns"] for at in talkers}
+    else:
+        # Only steps of equal length are sure to be the same piece of work.
+        periods = {
+            at: loop["launches_per_step"] for at in peers if (loop := processes[at]["steps"])
+        }
+        if not periods:
+            return []
+        period = statistics.mode(periods.values())
+        times = {at: peers[at]["time_ns"] for at in periods if periods[at] == period}
+        longest = max(times.values())
+        own = {at: time / longest for at, time in times.items()}
+    usual = statistics.median_low(own.values())
+    slow = sorted((at for at in own if own[at] - usual >= MIN_SHARE), key=lambda at: -own[at])
+    if not slow:
+        return []
+
+    split, share = peers[slow[0]], own[slow[0]] - usual
+    ranks = runs(processes[at]["rank"] or 0 for at in slow)
+    mine, theirs = (duration(each * split["time_ns"]) for each in (own[slow[0]], usual))
+    if len(talkers) > 1:
+        text = (
+            f"Rank {processes[slow[0]]['rank']} spends {mine}{' per step' * bool(split['steps'])} "
+            f"outside communication, and a usual rank {theirs}. The others wait for it "
+            f"{percent(share)} of the time."
+        )
+    else:
+        text = f"A step takes rank {processes[slow[0]]['rank']} {mine}, and a usual rank {theirs}."
+    return [
+        JobFinding(
+            kind="slow_rank",
+            title=f"Rank {ranks} is slow" if len(slow) == 1 else f"Ranks {ranks} are slow",
+            text=text,
+            advice="Compare its input, its share of the work and its clocks with the others'.",
+            saving_ns=share * split["time_ns"],
+            saving_share=share,
+            per_step=bool(split["steps"]),
+            line=None,
+            processes=slow,
+        )
+    ]

@@ -1,0 +1,1 @@
+"""GPU time and blocking waits by Python line, function and stack, for `--measure python`."""

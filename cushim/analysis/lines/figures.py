@@ -1,0 +1,178 @@
+"""GPU time and blocking waits, by Python line and by function."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from cushim.analysis.base.grouping import blocks, share, sums
+from cushim.analysis.lines.costs import Costs, stack_costs
+from cushim.analysis.lines.files import Sources, is_own, short_names
+from cushim.analysis.lines.model import Figures, FunctionRow, LineRow, Python
+from cushim.analysis.steps.find import NO_STEP, Steps
+from cushim.recording.format import Mark
+from cushim.recording.tables import NO_STACK, UNDEFINED_STACK, Column, Frames, Recording
+
+_Row = TypeVar("_Row", LineRow, FunctionRow)
+
+
+def python_figures(recording: Recording, steps: Steps | None) -> Python | None:
+    """None unless stacks were asked for. Figures per step are means over the steps past warm-up."""
+    if not recording.measures("python"):
+        return None
+    stacks = _Stacks(recording, steps)
+    costs = stacks.costs
+    with_line = stacks.innermost != NO_STACK
+    return Python(
+        gpu_ns=int(costs.gpu_ns.sum()),
+        gpu_ns_with_line=int(costs.gpu_ns[with_line].sum()),
+        wait_ns=int(costs.wait_ns.sum()),
+        wait_ns_with_line=int(costs.wait_ns[with_line].sum()),
+        steps=stacks.steps or None,
+        lines=_ranked(_line_rows(stacks)),
+        functions=_ranked(_function_rows(stacks)),
+    )
+
+
+class _Stacks:
+    """Its columns have one row for each of the recording's frames."""
+
+    def __init__(self, recording: Recording, steps: Steps | None) -> None:
+        self.frames = frames = recording.frames
+        self.names = recording.names
+        self.costs = stack_costs(recording)
+        self.steps, self.steady = _steady(recording, steps) if steps else (0, self.costs)
+
+        files = np.unique(frames.file).tolist()
+        self.short = short_names(self.names[file] for file in files)
+        self.real = frames.mark == Mark.NONE
+        self.real[[NO_STACK, UNDEFINED_STACK]] = False
+        roots = set(frames.file[frames.caller == NO_STACK].tolist())
+        own = [file for file in files if is_own(self.names[file], outermost=file in roots)]
+        self.own = self.real & np.isin(frames.file, own)
+        self.innermost = _nearest(frames, self.real)
+
+    def figures(self, rows: Column, groups: Column, size: int, totals: bool) -> list[Figures]:
+        """For each group, the sum of these rows' costs; with `totals`, of their callees' too."""
+        costs, steady = (
+            (_with_callees(self.frames, each) if totals else each).grouped(rows, groups, size)
+            for each in (self.costs, self.steady)
+        )
+        whole = int(self.costs.gpu_ns.sum())
+        return [
+            Figures(
+                gpu_ns=int(costs.gpu_ns[at]),
+                share=share(int(costs.gpu_ns[at]), whole),
+                launches=int(costs.launches[at]),
+                wait_ns=int(costs.wait_ns[at]),
+                waits=int(costs.waits[at]),
+                gpu_ns_per_step=self._per_step(steady.gpu_ns[at]),
+                wait_ns_per_step=self._per_step(steady.wait_ns[at]),
+                waits_per_step=self._per_step(steady.waits[at]),
+            )
+            for at in range(size)
+        ]
+
+    def _per_step(self, total: int) -> float | None:
+        return int(total) / self.steps if self.steps else None
+
+
+def _steady(recording: Recording, steps: Steps) -> tuple[int, Costs]:
+    """The steps past warm-up, and their costs. Those recalled by `slow-step:` have no stacks."""
+    calls = recording.calls
+    chosen = np.empty(len(calls), bool)
+    counted = np.zeros(len(steps), bool)
+    for rows in blocks(len(calls)):
+        step = steps.at(calls.start[rows])
+        chosen[rows] = (step != NO_STEP) & ~steps.warm_up[step] & (calls.stack[rows] != NO_STACK)
+        counted[step[chosen[rows]]] = True
+    return int(np.count_nonzero(counted)), stack_costs(recording, chosen)
+
+
+def _nearest(frames: Frames, wanted: Column) -> Column:
+    """Each stack's innermost frame among the wanted, or NO_STACK."""
+    nearest: Column = np.where(wanted, np.arange(len(frames)), frames.caller)
+    while not np.array_equal(further := nearest[nearest], nearest):
+        nearest = further
+    return nearest
+
+
+def _with_callees(frames: Frames, costs: Costs) -> Costs:
+    totals = np.column_stack(costs)
+    # Each round doubles the distance from which the callees' costs have arrived.
+    ancestor = frames.caller
+    while ancestor.any():
+        np.add.at(totals, ancestor, totals * (ancestor != NO_STACK)[:, None])
+        ancestor = ancestor[ancestor]
+    return Costs(*totals.T)
+
+
+def _groups(*columns: Column) -> tuple[Column, Column]:
+    """One row of each distinct combination, and each row's group."""
+    _, firsts, groups = np.unique(
+        np.column_stack(columns), axis=0, return_index=True, return_inverse=True
+    )
+    return firsts, groups.ravel()
+
+
+def _line_rows(stacks: _Stacks) -> Iterator[LineRow]:
+    """A stack counts for its innermost line of the user's, and for its last if a library's."""
+    frames = stacks.frames
+    in_library = np.where(stacks.own[stacks.innermost], NO_STACK, stacks.innermost)
+    charged = np.concatenate((_nearest(frames, stacks.own), in_library))
+    rows = np.flatnonzero(charged != NO_STACK)
+    charged, rows = charged[rows], rows % len(frames)
+    firsts, groups = _groups(frames.file[charged], frames.line[charged], frames.function[charged])
+    # Callers come first, so a mark in a later row lies between the line and the call.
+    waited = _nearest(frames, frames.mark == Mark.WAITS)[rows] > charged
+    others = sums(groups[waited], stacks.costs.gpu_ns[rows[waited]], len(firsts))
+    sources = Sources()
+    figures = stacks.figures(rows, groups, len(firsts), totals=False)
+    for frame, other, each in zip(charged[firsts].tolist(), others.tolist(), figures, strict=True):
+        file, line = stacks.names[frames.file[frame]], int(frames.line[frame])
+        yield {
+            "name": f"{stacks.short[file]}:{line or '?'}",
+            "file": file,
+            "line": line,
+            "function": stacks.names[frames.function[frame]],
+            "text": sources.text(file, int(frames.source_sum[frame]), line),
+            "own": bool(stacks.own[frame]),
+            "other_threads_gpu_ns": other,
+            **each,
+        }
+
+
+def _function_rows(stacks: _Stacks) -> Iterator[FunctionRow]:
+    frames = stacks.frames
+    firsts, groups = _groups(frames.file, frames.function)
+    by_itself = sums(groups[stacks.innermost], stacks.costs.gpu_ns, len(firsts))
+    rows = _outermost(frames, np.flatnonzero(stacks.real), groups)
+    figures = stacks.figures(rows, groups[rows], len(firsts), totals=True)
+    for frame, itself, each in zip(firsts.tolist(), by_itself.tolist(), figures, strict=True):
+        file, function = stacks.names[frames.file[frame]], stacks.names[frames.function[frame]]
+        yield {
+            "name": f"{function} ({stacks.short[file]})",
+            "file": file,
+            "function": function,
+            "own": bool(stacks.own[frame]),
+            "self_gpu_ns": itself,
+            **each,
+        }
+
+
+def _outermost(frames: Frames, rows: Column, groups: Column) -> Column:
+    """Those of the rows that have no caller in their own group, so that recursion counts once."""
+    found = [rows[:0]]
+    ancestor = frames.caller[rows]
+    while len(rows):
+        found.append(rows[ancestor == NO_STACK])
+        undecided = (ancestor != NO_STACK) & (groups[ancestor] != groups[rows])
+        rows, ancestor = rows[undecided], frames.caller[ancestor[undecided]]
+    return np.concatenate(found)
+
+
+def _ranked(rows: Iterator[_Row]) -> list[_Row]:
+    return sorted(
+        (row for row in rows if row["gpu_ns"] or row["launches"] or row["waits"]),
+        key=lambda row: (not row["own"], -row["gpu_ns"], -row["wait_ns"], -row["launches"]),
+    )

@@ -1,0 +1,96 @@
+"""What `--window`, `--rank`, `--kernel` and `--top` choose."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from cushim.analysis.base.grouping import sums
+from cushim.analysis.names.demangle import demangle
+from cushim.analysis.names.shorten import without_signature
+from cushim.errors import UsageError
+from cushim.recording.tables import Column, Recording
+from cushim.text import printable
+
+_NUMBERS = re.compile(r"(\d{1,18})(?:(-)(\d{1,18})?)?", re.ASCII)
+_NO_END = 1 << 63
+
+
+class Numbers:
+    """A set that is written as `0,2,4-7`, or as `4-` for 4 and above."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._runs = []
+        for word in text.split(","):
+            match = _NUMBERS.fullmatch(word.strip())
+            run = match and range(
+                int(match[1]), int(match[3] or (_NO_END if match[2] else match[1])) + 1
+            )
+            if not run:
+                raise UsageError(
+                    f"'{printable(text)}' is not a list of numbers; write it as 3, 0,2, 4-7 or 4-"
+                )
+            self._runs.append(run)
+
+    def __contains__(self, number: object) -> bool:
+        return isinstance(number, int) and any(number in run for run in self._runs)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class KernelPattern:
+    """As in the `kernel:` trigger: part of a name, a glob for all of it, or `regex:` and one."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._regex = None
+        if text.startswith("regex:"):
+            try:
+                self._regex = re.compile(text.removeprefix("regex:"))
+            except (re.error, RecursionError, OverflowError) as error:
+                raise UsageError(f"{printable(text)} is no regular expression: {error}") from None
+
+    def matches(self, mangled: str) -> bool:
+        readable = demangle(mangled)
+        names = (mangled, readable, without_signature(readable))
+        if self._regex:
+            return any(map(self._regex.search, names))
+        return any(self._text in name or fnmatchcase(name, self._text) for name in names)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+@dataclass(frozen=True)
+class Selection:
+    """None, and no pattern, choose all."""
+
+    windows: Numbers | None = None
+    ranks: Numbers | None = None
+    kernels: Sequence[KernelPattern] = ()
+
+    def has_kernel(self, mangled: str) -> bool:
+        return not self.kernels or any(pattern.matches(mangled) for pattern in self.kernels)
+
+    def shapes(self, recording: Recording, top: int | None = None) -> Column:
+        """Marks the shapes of the matching kernels, or of the `top` that took the most time."""
+        name_of = recording.shapes.name
+        names = [
+            each for each in np.unique(name_of).tolist() if self.has_kernel(recording.names[each])
+        ]
+        if top:
+            by_shape = sums(recording.kernels.shape, recording.kernels.duration, len(name_of))
+            totals = sums(name_of, by_shape, len(recording.names))
+            names = sorted(names, key=lambda name: -totals[name])[:top]
+        return np.isin(name_of, names)
+
+    def no_kernel_matches(self) -> str:
+        patterns = " or ".join(f"'{printable(str(pattern))}'" for pattern in self.kernels)
+        return f"no kernel matches {patterns}; `cushim report --top 0` lists their names"
+
+
+EVERYTHING = Selection()

@@ -1,0 +1,152 @@
+"""The report's figures about steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cushim.analysis.base.grouping import blocks, share, times_by_group
+from cushim.analysis.base.intervals import make_disjoint
+from cushim.analysis.model import KernelRow, StepsRow, TypicalStep
+from cushim.analysis.steps.cycles import median
+from cushim.analysis.steps.find import NO_STEP, Steps
+from cushim.analysis.totals.rows import kernel_name
+from cushim.recording.format import CALL_FROM_RING
+from cushim.recording.tables import NO_CALL, Column, Recording, Work
+
+_TOP_KERNELS = 10
+
+
+@dataclass(frozen=True)
+class TimedSteps:
+    """A step is done when both its launches are made and its kernels have ended."""
+
+    steps: Steps
+    done_ns: Column
+    time_ns: Column
+
+    def of_work(self, recording: Recording, work: Work, rows: slice | Column) -> Column:
+        """The step that launched each piece, or NO_STEP. Without a call, that in which it ran."""
+        calls, steps = work.call[rows], np.full(len(work.call[rows]), NO_STEP)
+        tied = calls != NO_CALL
+        steps[tied] = self.steps.at(recording.calls.start[calls[tied]])
+        starts = work.start[rows][~tied]
+        during = np.minimum(np.searchsorted(self.done_ns, starts), len(self.done_ns) - 1)
+        ago = self.done_ns[during] - starts
+        steps[~tied] = np.where((ago >= 0) & (ago <= self.time_ns[during]), during, NO_STEP)
+        return steps
+
+
+def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
+    """The host's time alone would flatter a loop that never waits. Attaching CUPTI is left out."""
+    kernels = recording.kernels
+    # NO_STEP is -1, and lands in the spare last element.
+    done = np.append(steps.end_ns, 0)
+    for rows in blocks(len(kernels)):
+        calls = kernels.call[rows]
+        owners = np.where(calls == NO_CALL, NO_STEP, steps.of_call[calls]).astype(np.intp)
+        np.maximum.at(done, owners, kernels.start[rows] + kernels.duration[rows])
+    return steps_done_at(recording, steps, done[:-1])
+
+
+def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedSteps | None:
+    """`ends` says when each step's last kernel ended.
+
+    None if single launches keep overtaking earlier ones: independent streams make no one loop.
+    """
+    done = np.maximum.accumulate(np.maximum(steps.end_ns, ends))
+    times: Column = done - np.maximum(steps.start_ns, np.append(0, done[:-1]))
+    if steps.launches_per_step == 1 and np.count_nonzero(times == 0) > max(len(times) // 20, 2):
+        return None
+    for window in recording.windows:
+        for start, end in window.attaches:
+            step = int(steps.at(np.array([start]))[0])
+            if step != NO_STEP:
+                times[step] = max(times[step] - (end - start), 0)
+    return TimedSteps(steps, done, times)
+
+
+def steps_row(recording: Recording, timed: TimedSteps | None) -> StepsRow | None:
+    if timed is None:
+        return None
+    steps, times = timed.steps, timed.time_ns
+    steady = np.flatnonzero(~steps.warm_up)
+    own = times[steady]
+    low, middle, high = np.percentile(own, [10, 50, 90]).tolist()
+    return StepsRow(
+        launches_per_step=steps.launches_per_step,
+        count=len(steps),
+        micro_batches=steps.micro_batches,
+        warm_up=len(steps) - len(steady),
+        warm_up_ns=int(times[steps.warm_up].sum()),
+        launches_outside=int(sum(_launches(recording, steps)) - steps.launches.sum()),
+        median_ns=middle,
+        mean_ns=float(own.mean()),
+        stdev_ns=float(own.std()),
+        min_ns=int(own.min()),
+        p10_ns=low,
+        p90_ns=high,
+        max_ns=int(own.max()),
+        slowest=int(steady[own.argmax()]) + 1,
+        typical=_typical(recording, steps, times),
+    )
+
+
+def _launches(recording: Recording, steps: Steps) -> list[int]:
+    """For each window with steps. One that never closed counts as its steps alone."""
+    inside = np.bincount(steps.window.astype(np.intp), steps.launches)
+    return [
+        max(recording.windows[at].launches or 0, int(inside[at])) for at in np.flatnonzero(inside)
+    ]
+
+
+def _typical(recording: Recording, steps: Steps, times: Column) -> TypicalStep | None:
+    """The steady step of median time, of those that CUPTI traced."""
+    traced = np.ones(len(steps) + 1, bool)
+    traced[steps.of_call[recording.calls.flags & CALL_FROM_RING != 0]] = False
+    chosen = np.flatnonzero(traced[:-1] & ~steps.warm_up)
+    if not len(chosen):
+        return None
+    step = int(chosen[np.argmax(times[chosen] == median(times[chosen]))])
+    starts = recording.calls.start
+    in_step = np.append((starts >= steps.start_ns[step]) & (starts < steps.end_ns[step]), False)
+    kernels = np.flatnonzero(in_step[recording.kernels.call])
+    if not len(kernels):
+        return None
+    copies = np.flatnonzero(in_step[recording.copies.call])
+    device, busy_ns = _busiest([(recording.kernels, kernels), (recording.copies, copies)])
+    time_ns = max(int(times[step]), busy_ns)
+    return TypicalStep(
+        step=step + 1,
+        time_ns=time_ns,
+        device=device,
+        busy_ns=busy_ns,
+        idle_ns=time_ns - busy_ns,
+        busy_share=share(busy_ns, time_ns),
+        kernels=_top_kernels(
+            recording, kernels[recording.kernels.device[kernels] == device], device
+        ),
+    )
+
+
+def _busiest(parts: list[tuple[Work, Column]]) -> tuple[int, int]:
+    devices, starts, durations = (
+        np.concatenate([getattr(work, column)[rows] for work, rows in parts])
+        for column in ("device", "start", "duration")
+    )
+    busy = {}
+    for device in np.unique(devices).tolist():
+        own = starts[devices == device]
+        ends = own + durations[devices == device]
+        make_disjoint(own, ends)
+        busy[device] = int((ends - own).sum())
+    return max(busy.items(), key=lambda each: each[1])
+
+
+def _top_kernels(recording: Recording, rows: Column, device: int) -> list[KernelRow]:
+    names = recording.shapes.name[recording.kernels.shape[rows]].astype(np.int64)
+    by_name = times_by_group(names, recording.kernels.duration[rows])
+    top = [(recording.names[name], times) for name, times in by_name.items()][:_TOP_KERNELS]
+    return [
+        {"name": kernel_name(mangled), "mangled": mangled, "device": device, **times}
+        for mangled, times in top
+    ]

@@ -1,0 +1,286 @@
+"""Find a recording's steps, with hindsight."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cushim.analysis.base.grouping import blocks, counts
+from cushim.analysis.steps.choice import Choice, choose, choose_unnamed, may_tell
+from cushim.analysis.steps.cycles import TOLERANCE, Cycle, Landmark, median, similar
+from cushim.analysis.steps.sequence import Sequence, launch_sequence
+from cushim.analysis.steps.stored import StoredSequence
+from cushim.recording.events import number
+from cushim.recording.tables import Column, Recording
+
+NO_STEP = -1
+
+# Cycles are looked for in this many launches, and then followed through all of them.
+_SAMPLE = 1 << 19
+_THREADS_TRIED = 3
+_SETTLED = 1.5
+
+_Launches = Sequence | StoredSequence
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The columns have one row for each step, in order of time.
+
+    A step runs from its first launch to the first launch after it, on the host. What lies between
+    two steps, such as evaluation, is in neither.
+    """
+
+    start_ns: Column
+    end_ns: Column
+    window: Column  # in Recording.windows
+    launches: Column
+    warm_up: Column
+    launches_per_step: int
+    micro_batches: int  # in each step; 1 without gradient accumulation
+    of_call: Column  # for each of Recording.calls: the step of a launch, or NO_STEP
+
+    def __len__(self) -> int:
+        return len(self.start_ns)
+
+    def at(self, times: Column) -> Column:
+        """The step that each instant lies in, or NO_STEP."""
+        step = np.searchsorted(self.start_ns, times, side="right") - 1
+        return np.where(times < self.end_ns[step], step, NO_STEP)
+
+
+@dataclass(frozen=True)
+class _Cuts:
+    """Positions in the sequence."""
+
+    begins: Column
+    ends: Column
+    micro_batches: int = 1
+    telling: bool = False
+
+    @property
+    def launches(self) -> int:
+        return int((self.ends - self.begins).sum())
+
+    @property
+    def period(self) -> int:
+        return median(self.ends - self.begins) if len(self.begins) else 0
+
+
+def set_up_windows(recording: Recording) -> list[int]:
+    """Positions of the windows that the proxy opened on a loop which proved to be set-up."""
+    spans = [
+        (number(each, "first"), number(each, "last")) for each in recording.events_of("set_up")
+    ]
+    return [
+        at
+        for at, window in enumerate(recording.windows)
+        if any(first <= window.number <= last for first, last in spans)
+    ]
+
+
+def windows_left_out(recording: Recording) -> list[int]:
+    set_up = set_up_windows(recording)
+    return set_up if len(set_up) < len(recording.windows) else []
+
+
+def find_steps(recording: Recording) -> Steps | None:
+    sequence = launch_sequence(recording, windows_left_out(recording))
+    cuts = _cut(sequence)
+    if not cuts:
+        return None
+    edges = np.column_stack((cuts.begins, cuts.ends)).ravel()
+    owners = np.full(len(edges) + 1, NO_STEP, np.int32)
+    owners[1::2] = np.arange(len(cuts.begins))
+    of_call = np.full(len(recording.calls), NO_STEP, np.int32)
+    of_call[sequence.call] = np.repeat(owners, np.diff(edges, prepend=0, append=len(sequence)))
+    return replace(_steps(sequence, cuts), of_call=of_call)
+
+
+def find_stored_steps(sequence: StoredSequence) -> tuple[Steps, Column] | None:
+    """The steps, with an empty `of_call`, and when the last kernel of each ended."""
+    cuts = _cut(sequence)
+    return (_steps(sequence, cuts), sequence.last_ends(cuts.begins, cuts.ends)) if cuts else None
+
+
+def _cut(sequence: _Launches) -> _Cuts | None:
+    if not len(sequence):
+        return None
+    cuts, found = _as_marked(sequence), _with_hindsight(sequence)
+    if found and _knows_better(found, cuts):
+        cuts = found
+    return cuts if cuts.period else None
+
+
+def _knows_better(found: _Cuts, marked: _Cuts) -> bool:
+    """One or two steps show only their layers. With more, hindsight beats the proxy."""
+    if similar(found.period, marked.period):
+        return False
+    return found.period > marked.period or (
+        found.telling and found.launches > 0.9 * marked.launches
+    )
+
+
+def _as_marked(sequence: _Launches) -> _Cuts:
+    """The steps that the proxy counted, if a step trigger was set."""
+    begins = sequence.marked()
+    if not len(begins):
+        return _Cuts(begins, begins)
+    cuts = _whole(sequence, begins, np.append(begins[1:], len(sequence)), marked=True)
+    last_ns = sequence.time(begins).max(initial=0)
+    loops = [
+        each for each in sequence.recording.events_of("loop") if number(each, "time_ns") <= last_ns
+    ]
+    return _Cuts(cuts.begins, cuts.ends, max(number(loops[-1], "micro_batches"), 1) if loops else 1)
+
+
+def _with_hindsight(sequence: _Launches) -> _Cuts | None:
+    """Tries the launches as they are, then in their context, then thread by thread."""
+    skipped = max(len(sequence) - _SAMPLE, 0) * 2 // 3
+    sample = sequence.part(skipped, min(skipped + _SAMPLE, len(sequence)))
+    if not sample.is_named():
+        choice = choose_unnamed(sample.in_context())
+        return _follow(sequence.in_context(), choice) if choice else None
+    choice = choose(sample, named=True)
+    if choice and choice.telling:
+        return _follow(sequence, choice)
+    other = choose(sample.in_context(), named=False)
+    if other and (not choice or other.step.period > 1.5 * choice.step.period):
+        return _follow(sequence.in_context(), other)
+    threads = sample.recording.calls.thread
+    busy = counts(threads[sample.call], len(sequence.recording.threads))
+    tried = _THREADS_TRIED if np.count_nonzero(busy) > 1 and may_tell(sample) else 0
+    for thread in np.argsort(-busy)[:tried]:
+        own = sample.only(threads[sample.call] == thread)
+        if len(own) and (other := choose(own, named=True)) and other.telling:
+            launches, chosen = sequence.of_thread(int(thread))
+            cuts = _follow(launches, other)
+            ends = chosen[np.minimum(cuts.ends, len(chosen) - 1)] + (cuts.ends == len(chosen))
+            return _whole(sequence, chosen[cuts.begins], ends)
+    return _follow(sequence, choice) if choice else None
+
+
+def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
+    """Each step holds one witness, and begins at the lead before it.
+
+    Evaluation has the lead, early in the forward pass, but not the witness, which comes late.
+    """
+    step, inner = choice.step, choice.inner
+    witnesses = sequence.positions_of(_witness(step).token)
+    gaps = np.diff(witnesses)
+    # Set-up may have used the same kernel. The first step is often longer, but never much shorter.
+    witnesses = witnesses[np.append(True, gaps >= (1 - 2 * TOLERANCE) * step.period)]
+    leads = sequence.positions_of(_lead(inner).token)
+    before = _count_up_to(leads, witnesses)
+    size = median(np.diff(before)) if step is not inner and len(before) > 1 else 1
+    before = before[(before >= size) & (np.diff(before, prepend=-1) > 0)]
+    begins, ends = leads[before - size], np.append(leads, len(sequence))[before]
+    if len(begins) > 2:
+        shift = _shift(sequence, begins, inner.period)
+        begins, ends = begins - shift, np.where(ends < len(sequence), ends - shift, ends)
+    cuts = _whole(sequence, begins, ends)
+    return _Cuts(cuts.begins, cuts.ends, size, choice.telling)
+
+
+def _count_up_to(positions: Column, limits: Column) -> Column:
+    """A loop of one kernel has a landmark at every launch, and needs no search."""
+    if np.array_equal(positions, limits):
+        return np.arange(1, len(limits) + 1)
+    return np.searchsorted(positions, limits, side="right")
+
+
+def _reliable(cycle: Cycle) -> list[Landmark]:
+    return [each for each in cycle.landmarks if each.turns >= 0.7 * cycle.turns]
+
+
+def _witness(cycle: Cycle) -> Landmark:
+    """The last landmark of a step, of those that are in every step and nowhere else."""
+
+    def strays(landmark: Landmark) -> int:
+        gaps = np.diff(landmark.at)
+        return int(np.count_nonzero(gaps < (1 - TOLERANCE) * cycle.period))
+
+    return max(_reliable(cycle), key=lambda each: (-strays(each), len(each.at), each.at[-1]))
+
+
+def _lead(cycle: Cycle) -> Landmark:
+    """The landmark that came first in the first step, of those that are in every step."""
+    witnesses = _witness(cycle).at
+    firsts = []
+    for landmark in _reliable(cycle):
+        before = _count_up_to(landmark.at, witnesses)
+        if before[0] and np.mean(np.diff(before) > 0) > 0.95:
+            firsts.append((landmark.at[before[0] - 1], landmark))
+    return min(firsts, key=lambda each: each[0])[1]
+
+
+def _shift(sequence: _Launches, begins: Column, period: int) -> int:
+    """How many launches before the lead belong to its step: those that the first step has too."""
+    reach = min(int(begins[0]), period - 1)
+    first, later = (sequence.token[at - reach : at][::-1] for at in (begins[0], begins[2]))
+    differs = np.flatnonzero(first != later)
+    return int(differs[0]) if len(differs) else reach
+
+
+def _whole(sequence: _Launches, begins: Column, ends: Column, *, marked: bool = False) -> _Cuts:
+    """Ends each window's last step after one period, and drops it if the window ended sooner."""
+    limits = sequence.window_edges(sequence.window[begins], "right")
+    last = ends >= limits
+    ends = np.minimum(ends, limits)
+    if marked:
+        stops = np.array([(w.stop or "").startswith("step:") for w in sequence.recording.windows])
+        last &= ~(stops[sequence.window[begins]] & _opened_on_a_step(sequence, begins))
+    lengths = (ends - begins)[~last]
+    if not len(lengths):
+        return _Cuts(begins[:0], ends[:0])
+    period = median(lengths)
+    ends = np.where(last, np.minimum(ends, begins + period), ends)
+    kept = ends - begins >= np.where(last, lengths[similar(lengths, period)].min(), period // 4)
+    return _Cuts(begins[kept], ends[kept])
+
+
+def _opened_on_a_step(sequence: _Launches, begins: Column) -> Column:
+    return np.isin(sequence.window_edges(sequence.window[begins], "left"), begins)
+
+
+def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
+    recording, begins, ends = sequence.recording, cuts.begins, cuts.ends
+    window = sequence.window[begins]
+    following = np.minimum(ends, len(sequence) - 1)
+    goes_on = (ends < len(sequence)) & (sequence.window[following] == window)
+    start_ns = sequence.time(begins)
+    end_ns = np.where(goes_on, sequence.time(following), _window_ends(recording)[window])
+    return Steps(
+        start_ns=start_ns,
+        end_ns=end_ns,
+        window=window,
+        launches=ends - begins,
+        warm_up=_warm_up(recording, cuts, end_ns - start_ns, window),
+        launches_per_step=cuts.period,
+        micro_batches=cuts.micro_batches,
+        of_call=np.zeros(0, np.int32),
+    )
+
+
+def _window_ends(recording: Recording) -> Column:
+    """A step trigger closes a window as a step ends. Otherwise its last call is the last sign."""
+    calls = recording.calls
+    ends = np.zeros(len(recording.windows), np.int64)
+    for rows in blocks(len(calls)):
+        windows = calls.window[rows].astype(np.intp)
+        np.maximum.at(ends, windows, calls.start[rows] + calls.duration[rows])
+    for at, window in enumerate(recording.windows):
+        if window.close_ns and (window.stop or "").startswith("step:"):
+            ends[at] = max(ends[at], window.close_ns)
+    return ends
+
+
+def _warm_up(recording: Recording, cuts: _Cuts, durations: Column, window: Column) -> Column:
+    """The steps before the first usual one, unless the proxy had already waited them out."""
+    lengths = cuts.ends - cuts.begins
+    exact = lengths == cuts.period
+    usual = exact if np.mean(exact) > 0.5 else similar(lengths, cuts.period)
+    settled = usual & (durations <= _SETTLED * median(durations))
+    warm_up = np.arange(len(lengths)) < np.argmax(settled)
+    if recording.windows[window[0]].start.startswith(("steady", "slow-step:")):
+        warm_up[:] = False
+    return warm_up

@@ -1,0 +1,135 @@
+"""A recording's launches in the order in which they were made, for finding steps."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from cushim.analysis.base.grouping import blocks, look_up
+from cushim.recording.format import CALL_BEGINS_STEP, CALL_CAPTURED, Kind, Layer
+from cushim.recording.tables import Column, Recording
+
+# Graphs, and launches in their context, share tokens beyond these many.
+_GRAPH_TOKENS = 1 << 12
+_CONTEXT_BITS = 16
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """A position is an index into `call`, `token` and `window`."""
+
+    recording: Recording
+    call: Column  # in Recording.calls
+    token: Column  # equal for launches of one kernel or graph; below len(names), a name
+    window: Column  # ascending
+    waits: Column  # when each wait or download began, ascending
+    copies: Column  # the same for all copies
+    is_graph: Column  # for each entry point
+
+    def __len__(self) -> int:
+        return len(self.call)
+
+    def time(self, positions: Column | slice) -> Column:
+        times: Column = self.recording.calls.start[self.call[positions]]
+        return times
+
+    def is_named(self) -> bool:
+        """Whether CUPTI told most of these launches apart."""
+        first_entry = len(self.recording.names) + _GRAPH_TOKENS
+        return 2 * int(np.count_nonzero(self.token < first_entry)) > len(self)
+
+    def only(self, chosen: Column) -> "Sequence":
+        return replace(
+            self, call=self.call[chosen], token=self.token[chosen], window=self.window[chosen]
+        )
+
+    def part(self, first: int, end: int) -> "Sequence":
+        return self.only(np.arange(first, end))
+
+    def of_thread(self, thread: int) -> tuple["Sequence", Column]:
+        """Its launches, and their positions among all."""
+        chosen = np.flatnonzero(self.recording.calls.thread[self.call] == thread)
+        return self.only(chosen), chosen
+
+    def positions_of(self, token: int) -> Column:
+        return np.flatnonzero(self.token == token)
+
+    def marked(self) -> Column:
+        """Where the proxy saw a step begin."""
+        begins = self.recording.calls.flags & CALL_BEGINS_STEP
+        return np.flatnonzero(begins[self.call] if begins.any() else [])
+
+    def window_edges(self, windows: Column, side: Literal["left", "right"]) -> Column:
+        return np.searchsorted(self.window, windows, side=side)
+
+    def preceded(self) -> Column:
+        """Bits for a wait and for a copy just before each launch, and then after the last."""
+        bits = np.zeros(len(self) + 1, np.uint8)
+        times = self.time(slice(None))
+        for bit, others in ((1, self.waits), (2, self.copies)):
+            bits[np.searchsorted(times, others, side="right")] |= bit
+        return bits
+
+    def in_context(self) -> "Sequence":
+        """Tells launches apart by what came just before, for steps with no kernel of their own."""
+        return replace(self, token=context_tokens(self.token, self.preceded()[:-1]))
+
+
+def context_tokens(tokens: Column, preceded: Column) -> Column:
+    mixed = tokens.astype(np.uint32) * np.uint32(4)
+    mixed[1:] += tokens[:-1].astype(np.uint32) * np.uint32(0x632BE5AB)
+    mixed ^= preceded
+    mixed *= np.uint32(0x9E3779B1)
+    return (mixed >> (32 - _CONTEXT_BITS)).astype(np.uint16)
+
+
+def launch_sequence(recording: Recording, left_out: list[int]) -> Sequence:
+    """`left_out` are positions in `recording.windows`."""
+    calls, entry_points = recording.calls, recording.entry_points
+    kind_of = np.array(
+        [each.kind if each.layer == Layer.DRIVER else Kind.OTHER for each in entry_points], np.uint8
+    )
+    kinds = look_up(kind_of, calls.entry)
+    kinds[calls.flags & CALL_CAPTURED != 0] = Kind.OTHER
+    for window in left_out:
+        kinds[calls.window == window] = Kind.OTHER
+    rows = np.flatnonzero((kinds == int(Kind.KERNEL_LAUNCH)) | (kinds == int(Kind.GRAPH_LAUNCH)))
+    rows = rows.astype(recording.kernels.call.dtype)
+    # Each thread's calls are in order already, so the stable sort only merges a few runs.
+    rows = look_up(rows, np.argsort(look_up(calls.start, rows), kind="stable"))
+    windows = look_up(calls.window, rows)
+    if (windows[1:] < windows[:-1]).any():
+        order = np.argsort(windows, kind="stable")
+        rows, windows = rows[order], windows[order]
+    downloads = np.array(["DtoH" in each.name for each in entry_points], bool)
+    copies = np.flatnonzero(kinds == int(Kind.COPY))
+    waits = np.append(
+        np.flatnonzero(kinds == int(Kind.WAIT)), copies[downloads[calls.entry[copies]]]
+    )
+    return Sequence(
+        recording=recording,
+        call=rows,
+        token=look_up(_tokens(recording), rows),
+        window=windows,
+        waits=np.sort(calls.start[waits]),
+        copies=np.sort(calls.start[copies]),
+        is_graph=kind_of == Kind.GRAPH_LAUNCH,
+    )
+
+
+def _tokens(recording: Recording) -> Column:
+    """For each call: its kernel's name, its graph, or failing those its entry point."""
+    first_graph = len(recording.names)
+    first_entry = first_graph + _GRAPH_TOKENS
+    token_type = np.uint16 if first_entry + len(recording.entry_points) <= 1 << 16 else np.uint32
+    # NO_CALL is -1, and lands in the spare last element.
+    tokens: Column = np.full(len(recording.calls) + 1, first_entry, token_type)
+    tokens[:-1] += recording.calls.entry.astype(token_type)
+    names = recording.shapes.name.astype(token_type)
+    for kernels in (recording.unfinished_kernels, recording.kernels):
+        for rows in blocks(len(kernels)):
+            own, graphs = names[kernels.shape[rows]], kernels.graph[rows]
+            if graphs.any():
+                own = np.where(graphs, first_graph + graphs.astype(np.int64) % _GRAPH_TOKENS, own)
+            tokens[kernels.call[rows]] = own
+    return tokens

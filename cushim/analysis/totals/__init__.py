@@ -1,0 +1,1 @@
+"""Counts and times by kernel, copy, call, NVTX range and thread."""

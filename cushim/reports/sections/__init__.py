@@ -1,0 +1,1 @@
+"""How each analysis appears in text, CSV and JSON. `table.SECTIONS` lists the modules' sections."""

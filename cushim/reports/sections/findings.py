@@ -1,0 +1,40 @@
+"""Findings as the terminal and the page show them."""
+
+import textwrap
+from collections.abc import Iterator
+
+from cushim.analysis.findings.model import JobFinding
+from cushim.analysis.findings.words import PAUSES, saving
+from cushim.analysis.model import Report
+from cushim.reports.layout import INDENT
+from cushim.text import listed, printable, runs
+
+SHOWN = 4
+
+
+def headline(report: Report, finding: JobFinding) -> str:
+    own = [report["processes"][position] for position in finding["processes"]]
+    if len(report["processes"]) == 1 or finding["kind"] == "slow_rank":
+        return finding["title"]
+    ranks = [process["rank"] for process in own if process["rank"] is not None]
+    if len(set(ranks)) == len(own):
+        word, all_of_them, first = "rank", runs(ranks), ranks[0]
+    else:
+        word, first = "pid", own[0]["pid"]
+        all_of_them = listed([str(process["pid"]) for process in own], 4)
+    if len(own) == 1:
+        return f"{finding['title']} on {word} {first}"
+    return f"{finding['title']} on {word}s {all_of_them} (figures of {word} {first})"
+
+
+def details(finding: JobFinding) -> str:
+    where = "before" if finding["kind"] in PAUSES else "at"
+    return finding["text"] + (f" Mostly {where} {finding['line']}." if finding["line"] else "")
+
+
+def finding_lines(report: Report, width: int) -> Iterator[str]:
+    for finding in report["findings"][:SHOWN]:
+        first = f"Finding: {headline(report, finding)}. Could save {saving(finding)}."
+        rest = printable(f"{details(finding)} {finding['advice']}")
+        yield from textwrap.wrap(first, width, subsequent_indent=INDENT)
+        yield from textwrap.wrap(rest, width, initial_indent=INDENT, subsequent_indent=INDENT)
