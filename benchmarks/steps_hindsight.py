@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cushim.analysis.steps.figures import steps_row, time_steps
-from cushim.analysis.steps.find import find_steps
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.steps.figures import steps_row
 from cushim.recording.find import find
 from cushim.recording.read import read
 
@@ -37,7 +37,7 @@ recording = dataclasses.replace(
     kernels=repeated(step.kernels, times, start=10**8, call=len(step.calls)),
 )
 began = time.process_time()
-row = steps_row(recording, time_steps(recording, find_steps(recording)))
+row = steps_row(Basis(recording))
 spent = time.process_time() - began
 assert row
 print(f"{row['count']:,} steps of {row['launches_per_step']} launches in {spent:.2f} s")

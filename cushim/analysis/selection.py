@@ -76,17 +76,19 @@ class Selection:
     def has_kernel(self, mangled: str) -> bool:
         return not self.kernels or any(pattern.matches(mangled) for pattern in self.kernels)
 
-    def shapes(self, recording: Recording, top: int | None = None) -> Column:
-        """Marks the shapes of the matching kernels, or of the `top` that took the most time."""
-        name_of = recording.shapes.name
-        names = [
-            each for each in np.unique(name_of).tolist() if self.has_kernel(recording.names[each])
-        ]
-        if top:
-            by_shape = sums(recording.kernels.shape, recording.kernels.duration, len(name_of))
-            totals = sums(name_of, by_shape, len(recording.names))
-            names = sorted(names, key=lambda name: -totals[name])[:top]
-        return np.isin(name_of, names)
+    def shapes(self, recording: Recording) -> Column:
+        """For each shape, whether its kernel matches."""
+        return np.isin(recording.shapes.name, self._names(recording))
+
+    def top_shapes(self, recording: Recording, time_by_shape: Column, top: int | None) -> Column:
+        """As `shapes`, but only for the `top` matching kernels that took the most time."""
+        totals = sums(recording.shapes.name, time_by_shape, len(recording.names))
+        names = sorted(self._names(recording), key=lambda name: -totals[name])[:top]
+        return np.isin(recording.shapes.name, names)
+
+    def _names(self, recording: Recording) -> list[int]:
+        used = np.unique(recording.shapes.name).tolist()
+        return [name for name in used if self.has_kernel(recording.names[name])]
 
     def no_kernel_matches(self) -> str:
         patterns = " or ".join(f"'{printable(str(pattern))}'" for pattern in self.kernels)

@@ -72,6 +72,11 @@ def sample_batches(found: Scan) -> Iterator[dict[tuple[int, int], Column]]:
             yield {key: records[start >= before[:-1]]}
 
 
+def sampled_devices(recording: Recording) -> set[int]:
+    """The GPUs that `counters_of` describes."""
+    return {number(event, "device") for event in recording.events_of("counters")}
+
+
 def counters_of(recording: Recording) -> list[Counters]:
     """One for each GPU whose sampler became ready, even if no sample came."""
     described = {number(event, "device"): event for event in recording.events_of("counters")}

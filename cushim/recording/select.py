@@ -18,6 +18,15 @@ def rows_of(table: _Table, rows: Column | slice) -> _Table:
     return replace(table, **{each.name: getattr(table, each.name)[rows] for each in fields(table)})
 
 
+def without_records(recording: Recording) -> Recording:
+    """Keeps the events, windows and definitions, but no call, work, range or sample."""
+    tables = {
+        name: rows_of(getattr(recording, name), slice(0))
+        for name in (*_WORK_TABLES, "calls", "ranges")
+    }
+    return replace(recording, samples={}, **tables)
+
+
 def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
     """The chosen windows, with their calls, their work and their ranges and samples."""
     kept = np.array([window.number in numbers for window in recording.windows], bool)

@@ -20,7 +20,7 @@ from cushim.recording.find import Source
 from cushim.recording.parallel import ahead
 from cushim.recording.read import Reader, reading, times, unpack
 from cushim.recording.scan import Batch, Records, batches, load, scan
-from cushim.recording.select import only_span, only_windows
+from cushim.recording.select import only_span, only_windows, without_records
 from cushim.recording.tables import Column, Recording
 from cushim.recording.ties import keys_of
 
@@ -208,3 +208,17 @@ class Slabs:
 
     def _chosen(self, recording: Recording) -> Recording:
         return only_windows(recording, self._windows) if self._windows else recording
+
+
+class OneSlab:
+    """A recording that is in memory, for code that is written for `Slabs`."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.empty = without_records(recording)
+
+    def __iter__(self) -> Iterator[tuple[Recording, float]]:
+        yield self.recording, 0.0
+
+    def samples(self) -> Iterator[Recording]:
+        yield self.recording

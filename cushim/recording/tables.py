@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from cushim.recording.events import Event, Window
+from cushim.recording.events import Event, Window, number
 from cushim.recording.format import Kind, Layer
 
 Column = NDArray[Any]
@@ -146,3 +146,11 @@ class Recording:
 
     def measures(self, what: str) -> bool:
         return what in (self.process.get("measure") or "gpu").split(",")
+
+    def dropped(self, what: str) -> int:
+        """How many such records the proxy dropped, leaving out windows that were deleted since."""
+        return sum(
+            number(event, "count")
+            for event in self.events_of("dropped")
+            if event.get("what") == what and not 0 < number(event, "window") <= self.dropped_windows
+        )

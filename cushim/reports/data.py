@@ -3,27 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import cast
 
 from cushim.analysis.model import Process, Report
-from cushim.reports.sections.counters import counter_csv_rows
+from cushim.reports.sections.table import CSV_COLUMNS, SECTIONS
 from cushim.text import printable
 
-_CSV_COLUMNS = (
-    *("section", "host", "pid", "rank", "name", "device", "share", "count", "total_ns", "mean_ns"),
-    *("median_ns", "min_ns", "max_ns", "bytes", "bytes_per_second", "layer", "domain", "gpu_ns"),
-    *("other_threads_gpu_ns", "kernels", "launches", "thread", "busy_ns", "span_ns", "busy_share"),
-    *("window", "start", "stop", "first_launch", "unfinished", "start_ns", "end_ns", "wall_ns"),
-    *("launches_per_step", "micro_batches", "warm_up", "complete", "mangled"),
-    *("file", "line", "function", "text", "wait_ns", "waits"),
-    *("metric", "value", "unit", "coverage", "bound", "saving_ns"),
-)
-_CSV_SECTIONS = (
-    *("windows", "devices", "kernels", "unfinished", "copies", "memsets", "calls", "ranges"),
-    "threads",
-)
-_PYTHON_SECTIONS = ("lines", "functions")
 _FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 
@@ -35,32 +21,23 @@ def render_json(report: Report, top: int | None) -> str:
 def render_csv(report: Report, top: int | None) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
+    writer.writerow(CSV_COLUMNS)
     for process in report["processes"]:
         for row in _csv_rows(_top_rows(process, top)):
-            writer.writerow(_cell(row.get(column)) for column in _CSV_COLUMNS)
+            writer.writerow(_cell(row.get(column)) for column in CSV_COLUMNS)
     return out.getvalue()
 
 
-def _top_rows(process: Process, top: int | None) -> Mapping[str, Any]:
-    """Only the tables that grow with the program's names are cut."""
-    calls = [
-        row
-        for layer in ("driver", "runtime")
-        for row in [each for each in process["calls"] if each["layer"] == layer][:top]
-    ]
-    python: Mapping[str, Any] | None = process["python"]
-    return {
-        **process,
-        "python": python and {**python, **{key: python[key][:top] for key in _PYTHON_SECTIONS}},
-        "kernels": process["kernels"][:top],
-        "calls": calls,
-        "ranges": process["ranges"][:top],
-    }
+def _top_rows(process: Process, top: int | None) -> Process:
+    cut = dict(process)
+    if top:
+        for section in SECTIONS:
+            cut.update(section.top_rows(process, top))
+    return cast(Process, cut)
 
 
-def _csv_rows(process: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    owner = {key: process[key] for key in ("host", "pid", "rank")}
+def _csv_rows(process: Process) -> Iterator[dict[str, object]]:
+    owner = {"host": process["host"], "pid": process["pid"], "rank": process["rank"]}
     yield {
         "section": "process",
         **owner,
@@ -68,22 +45,8 @@ def _csv_rows(process: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         "launches": process["launches"],
         "complete": str(process["complete"]).lower(),
     }
-    if process["steps"]:
-        yield {"section": "steps", **owner, **process["steps"]}
-    for finding in process["findings"]:
-        figures = {"share": finding["saving_share"], "saving_ns": finding["saving_ns"]}
-        yield {
-            "section": "findings",
-            **owner,
-            "name": finding["kind"],
-            "text": finding["text"],
-        } | figures
-    for section in _CSV_SECTIONS:
-        for row in process[section]:
-            yield {"section": section, **owner, **row}
-    for section in _PYTHON_SECTIONS if process["python"] else ():
-        yield from ({"section": section, **owner, **row} for row in process["python"][section])
-    yield from (owner | row for row in counter_csv_rows(process["counters"]))
+    for section in SECTIONS:
+        yield from ({**owner, **row} for row in section.csv_rows(process))
 
 
 def _cell(value: object) -> object:

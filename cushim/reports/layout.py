@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from cushim.analysis.model import DeviceRow, Process, SlowStep, StepsRow
+from cushim.analysis.ledger.model import DeviceRow, Header
+from cushim.analysis.model import Process
 from cushim.analysis.names.shorten import shorten
+from cushim.analysis.steps.model import SlowStep, StepsRow
 from cushim.text import counted, duration, percent, printable
 
 INDENT = "  "
@@ -40,7 +42,7 @@ def with_names(
     return [lines[0], *(line for pair in zip(lines[1:], below, strict=True) for line in pair)]
 
 
-def process_label(process: Process) -> str:
+def process_label(process: Header) -> str:
     place = f"pid {process['pid']}"
     if process["host"]:
         place += f" on {printable(process['host'])}"

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from cushim.analysis.outline import survey
+from cushim.analysis.outline import outline_of_slabs
 from cushim.analysis.steps import find as steps
 from cushim.analysis.steps import stored
 from cushim.analysis.steps.figures import time_steps
@@ -284,7 +284,7 @@ def test_steps_are_found_over_the_whole_run(tmp_path, monkeypatch, name):
         monkeypatch.setattr(steps, "_SAMPLE", sample)
         whole = steps.find_steps(recording)
         with in_slabs(len(recording.calls) // 9 + 1), ExitStack() as open_files:
-            found = survey(slabs_of(tmp_path, open_files), lambda _: None).analysis.steps
+            found = outline_of_slabs(slabs_of(tmp_path, open_files), lambda _: None).steps
         assert (found is None) == (whole is None)
         if whole:
             for column in ("start_ns", "end_ns", "window", "launches", "warm_up", "micro_batches"):

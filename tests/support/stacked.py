@@ -2,7 +2,7 @@
 
 import io
 
-from cushim.analysis.lines.stacks import FoldedStacks
+from cushim.reports.export.folded import FoldedStacks
 from support.python_stacks import recording_of
 from support.synthetic import WAITS, Writer
 

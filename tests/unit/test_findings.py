@@ -180,7 +180,7 @@ def test_a_run_with_no_steps_gets_findings_for_its_windows(tmp_path):
 @pytest.mark.parametrize("has_steps", [True, False])
 def test_a_sample_of_a_long_run_gives_the_figures_of_the_whole(tmp_path, monkeypatch, has_steps):
     if not has_steps:
-        monkeypatch.setattr("cushim.analysis.report.find_steps", lambda _: None)
+        monkeypatch.setattr("cushim.analysis.steps.figures.find_steps", lambda _: None)
     writer = loop(lambda machine: machine.layers(length=30, cost=80), 100)
     whole = process_of(tmp_path, writer)
     monkeypatch.setattr(spans, "_SAMPLE", 1000)

@@ -1,13 +1,23 @@
 """Sums and distributions by group, with few temporaries the size of a table."""
 
 from collections.abc import Iterator
+from typing import TypedDict
 
 import numpy as np
 
-from cushim.analysis.model import Times
 from cushim.recording.tables import Column
 
 _BLOCK_ROWS = 1 << 16
+
+
+class Times(TypedDict):
+    count: int
+    total_ns: int
+    mean_ns: float
+    median_ns: float
+    min_ns: int
+    max_ns: int
+    share: float
 
 
 def blocks(count: int, rows: int = _BLOCK_ROWS) -> Iterator[slice]:

@@ -15,12 +15,15 @@ PURITY = 0.9
 
 
 @dataclass(frozen=True)
-class Intervals:
-    """Half-open, and `int64`. Those of one label do not overlap."""
+class LabelledIntervals:
+    """Half-open intervals in `int64` columns. Those of one label do not overlap."""
 
     labels: Column
     starts: Column
     ends: Column
+
+    def under_one_label(self) -> "LabelledIntervals":
+        return disjoint_by_label(np.zeros_like(self.labels), self.starts, self.ends)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Attribution:
     means: Column  # a column for each value; NaN where no sample had one
 
 
-def disjoint_by_label(labels: Column, starts: Column, ends: Column) -> Intervals:
+def disjoint_by_label(labels: Column, starts: Column, ends: Column) -> LabelledIntervals:
     """Each label's union, as `intervals.make_disjoint` makes it for one."""
     by_start = np.lexsort((starts, labels))
     ends = ends[np.lexsort((ends, labels))]
@@ -41,14 +44,14 @@ def disjoint_by_label(labels: Column, starts: Column, ends: Column) -> Intervals
     follows = np.flatnonzero(labels[1:] == labels[:-1])
     starts[follows + 1] = np.maximum(starts[follows + 1], ends[follows])
     kept = ends > starts
-    return Intervals(labels[kept], starts[kept], ends[kept])
+    return LabelledIntervals(labels[kept], starts[kept], ends[kept])
 
 
 def attribute(
     starts: Column,
     ends: Column,
     values: Column,
-    intervals: Intervals,
+    intervals: LabelledIntervals,
     label_count: int,
     *,
     exclusive: bool,
@@ -99,7 +102,7 @@ def attribute(
 
 
 def _edges(
-    starts: Column, ends: Column, intervals: Intervals, first: Column, after: Column
+    starts: Column, ends: Column, intervals: LabelledIntervals, first: Column, after: Column
 ) -> tuple[Column, Column, Column]:
     """Each label's time in each sample that reaches beyond one of its intervals."""
     count = len(starts)
@@ -116,7 +119,7 @@ def _edges(
     return labels, samples, np.bincount(pair_of, np.concatenate(times), len(pairs))
 
 
-def _inside(intervals: Intervals, starts: Column, ends: Column) -> Column:
+def _inside(intervals: LabelledIntervals, starts: Column, ends: Column) -> Column:
     """The intervals' time inside each sample, counting twice where two overlap."""
     total = np.zeros(len(starts), np.int64)
     # The sums may wrap round, but their differences are small and come out right.

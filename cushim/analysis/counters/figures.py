@@ -1,11 +1,12 @@
 """Hardware counters for each window, NVTX range and kernel name."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from cushim.analysis.counters.attribution import Intervals, attribute, disjoint_by_label
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.counters.attribution import LabelledIntervals, attribute, disjoint_by_label
 from cushim.analysis.counters.meaning import bound_by, describe, levels, time_shares
 from cushim.analysis.counters.model import (
     CounterRow,
@@ -14,16 +15,19 @@ from cushim.analysis.counters.model import (
     RangeCounters,
     Shares,
 )
-from cushim.analysis.model import Process, WindowRow
-from cushim.analysis.totals.rows import kernel_name
+from cushim.analysis.ledger.ledger import whole_ledger
+from cushim.analysis.ledger.model import WindowRow
+from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.counters import Counters, counters_of
 from cushim.recording.tables import NO_CALL, Column, Recording
-from cushim.text import counted, duration, percent
 
-MIN_COVERAGE = 0.5
-MIN_SAMPLES = 3
-_WORTH_A_WARNING = 0.9
-_LATER = "It needs about a second from a GPU's first context, so start the window later"
+# With less of a row's time covered, or with fewer samples, its figures would be mostly chance.
+_MIN_COVERAGE = 0.5
+_MIN_SAMPLES = 3
+
+
+def gives_figures(coverage: float, samples: float) -> bool:
+    return coverage >= _MIN_COVERAGE and samples >= _MIN_SAMPLES
 
 
 class _Device:
@@ -33,7 +37,7 @@ class _Device:
         self._values = levels(counters) if shares is None else np.hstack([levels(counters), shares])
 
     def rows(
-        self, intervals: Intervals, names: Sequence[str], *, exclusive: bool = False
+        self, intervals: LabelledIntervals, names: Sequence[str], *, exclusive: bool = False
     ) -> list[CounterRow]:
         """One for each name, which is that of the label at its position."""
         start = self.counters.start
@@ -49,7 +53,7 @@ class _Device:
         self, name: str, time: float, covered: float, samples: float, means: list[float]
     ) -> CounterRow:
         coverage = covered / time if time else 0.0
-        enough = coverage >= MIN_COVERAGE and samples >= MIN_SAMPLES
+        enough = gives_figures(coverage, samples)
         values, parts = means[: len(self.counters.metrics)], means[len(self.counters.metrics) :]
         shares = None
         if enough and parts and all(map(math.isfinite, parts)):
@@ -65,9 +69,10 @@ class _Device:
         )
 
 
-def counter_rows(recording: Recording, windows: Sequence[WindowRow]) -> list[DeviceCounters]:
-    spans = _window_spans(recording, windows)
-    together = disjoint_by_label(np.zeros_like(spans.labels), spans.starts, spans.ends)
+def counter_rows(basis: Basis) -> list[DeviceCounters]:
+    recording, windows = basis.recording, basis.result(whole_ledger).windows
+    spans = window_spans(recording, windows)
+    together = spans.under_one_label()
     devices = []
     for counters in counters_of(recording):
         device = _Device(counters)
@@ -89,8 +94,8 @@ def counter_rows(recording: Recording, windows: Sequence[WindowRow]) -> list[Dev
     return devices
 
 
-def _window_spans(recording: Recording, rows: Sequence[WindowRow]) -> Intervals:
-    """Without the time for which CUPTI's start held the program, as in the busy share."""
+def window_spans(recording: Recording, rows: Sequence[WindowRow]) -> LabelledIntervals:
+    """Each window's time, less that for which CUPTI's start held the program."""
     spans = []
     for label, (window, row) in enumerate(zip(recording.windows, rows, strict=True)):
         start, end = row["start_ns"], row["end_ns"]
@@ -166,43 +171,3 @@ def _work_spans(recording: Recording, device: int) -> tuple[Column, Column, Colu
         np.minimum.reduceat(np.append(starts, 0), bounds)[::2],
         np.maximum.reduceat(np.append(ends, 0), bounds)[::2],
     )
-
-
-def counter_warnings(recording: Recording, process: Process) -> Iterator[str]:
-    if not recording.measures("counters") or not recording.windows:
-        return
-    explained = any(warning["code"] == "counters" for warning in process["proxy_warnings"])
-    sampled = {device["device"] for device in process["counters"]}
-    unready = [
-        f" for GPU {each['device']}" for each in process["devices"] if each["device"] not in sampled
-    ]
-    if not explained and (unready or not sampled):
-        yield (
-            f"no counters{unready[0] if unready else ''}: the sampler was not ready before the "
-            f"last window closed. {_LATER}"
-        )
-    for device in process["counters"]:
-        total = device["total"]
-        if device["lost"]:
-            yield (
-                f"{counted(device['lost'], 'counter sample')} of GPU {device['device']} lost: "
-                "lower --sample-rate, or raise --max-size if that was reached"
-            )
-        if total["time_ns"] and (total["coverage"] < _WORTH_A_WARNING or not total["values"]):
-            cause = "" if explained or device["lost"] else _why_uncovered(device, process)
-            yield (
-                f"counter samples of GPU {device['device']} cover {percent(total['coverage'])} of "
-                f"the windows' {duration(total['time_ns'])}{cause}"
-            )
-
-
-def _why_uncovered(device: DeviceCounters, process: Process) -> str:
-    total, windows = device["total"], process["windows"]
-    if total["time_ns"] / len(windows) < 20 * 1e9 / max(device["rate"], 1):
-        return ": raise --sample-rate, or make the windows longer"
-    if device["first_ns"] is None:
-        return ": the sampler sent none. `cushim metrics` runs it alone"
-    late = device["first_ns"] - windows[0]["start_ns"]
-    if late > (1 - total["coverage"]) * total["time_ns"] / 2:
-        return f": the sampler was ready only {duration(late)} after the first opened. {_LATER}"
-    return ""

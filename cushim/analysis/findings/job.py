@@ -3,15 +3,25 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypedDict
 
 from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
 from cushim.analysis.findings.words import MIN_SHARE
-from cushim.analysis.model import Process
 from cushim.analysis.names.kinds import COMMUNICATION
+from cushim.analysis.steps.model import StepsRow
 from cushim.text import duration, percent, runs
 
 
-def job_findings(processes: Sequence[Process]) -> list[JobFinding]:
+class _Process(TypedDict):
+    """The keys of a report's process that are compared here."""
+
+    rank: int | None
+    steps: StepsRow | None
+    time: TimeSplit | None
+    findings: list[Finding]
+
+
+def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
     """Largest saving first. `processes` are positions, and the figures are the first one's."""
     by_kind: dict[str, list[tuple[int, Finding]]] = defaultdict(list)
     for position, process in enumerate(processes):
@@ -31,7 +41,7 @@ def job_findings(processes: Sequence[Process]) -> list[JobFinding]:
     return sorted(findings, key=lambda finding: -finding["saving_share"])
 
 
-def _peers(processes: Sequence[Process]) -> dict[int, TimeSplit]:
+def _peers(processes: Sequence[_Process]) -> dict[int, TimeSplit]:
     """The ranks of one job. Where a rank repeats these are several jobs, and there are none."""
     peers = {
         position: process["time"]
@@ -43,7 +53,7 @@ def _peers(processes: Sequence[Process]) -> dict[int, TimeSplit]:
 
 
 def _slow_ranks(
-    processes: Sequence[Process], peers: dict[int, TimeSplit], talkers: set[int]
+    processes: Sequence[_Process], peers: dict[int, TimeSplit], talkers: set[int]
 ) -> list[JobFinding]:
     if len(talkers) > 1:
         # Ranks that communicate take equally long, and the others wait for the slow one inside

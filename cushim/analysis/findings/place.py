@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from cushim.analysis.lines.model import Python
+from cushim.analysis.lines.place import place
 from cushim.recording.tables import NO_STACK, Column, Recording
-from cushim.reports.sections.lines import place
 
 _MOSTLY = 0.5
 

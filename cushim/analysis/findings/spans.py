@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cushim.analysis.base.calls import calls_of, has_work
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.base.intervals import Intervals
-from cushim.analysis.ledger.launches import calls_of, has_work
 from cushim.analysis.steps.figures import TimedSteps
 from cushim.analysis.steps.find import set_up_windows
 from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind
@@ -29,11 +29,9 @@ class Spans:
     step_starts: Column  # on the host
 
 
-def choose_spans(
-    recording: Recording, steps: TimedSteps | None, dropped_calls: int
-) -> Spans | None:
+def choose_spans(recording: Recording, steps: TimedSteps | None) -> Spans | None:
     # A missing call would look like a pause of the host.
-    if dropped_calls or not len(recording.kernels) + len(recording.copies):
+    if recording.dropped("calls") or not len(recording.kernels) + len(recording.copies):
         return None
     attaches = Intervals.of([each for window in recording.windows for each in window.attaches])
     if steps is None:

@@ -8,13 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.base.blocking import blocking_downloads
+from cushim.analysis.base.calls import LAUNCHES, driver_kinds
+from cushim.analysis.base.copies import DOWNLOADS, PAGEABLE, UPLOADS
 from cushim.analysis.base.grouping import among
 from cushim.analysis.base.intervals import Intervals
-from cushim.analysis.findings.spans import Spans, rows_in
+from cushim.analysis.findings.spans import Spans, choose_spans, rows_in
 from cushim.analysis.names.kinds import COMMUNICATION, KINDS, kinds_of_shapes
-from cushim.analysis.totals.rows import DIRECTIONS, MEMORIES
+from cushim.analysis.steps.figures import timed_steps
 from cushim.generator.roles import role_by_name
-from cushim.recording.format import COPY_MEMSET, Kind, Layer
+from cushim.recording.format import COPY_MEMSET, Kind
 from cushim.recording.select import rows_of
 from cushim.recording.tables import NO_CALL, Calls, Column, Copies, Kernels, Recording, Work
 
@@ -29,9 +33,6 @@ _LAUNCH_LATENCY_NS = 5_000
 # The most that one wait is blamed for beyond its own length: waking up, and launching again.
 _RESTART_NS = 50_000
 _SHORT_GAP_NS = 10_000
-_PAGEABLE = next(code for code, name in MEMORIES.items() if name == "pageable")
-_UPLOADS = [kind for kind, ends in DIRECTIONS.items() if ends[0] == "host" != ends[1]]
-_DOWNLOADS = [kind for kind, ends in DIRECTIONS.items() if ends[0] != "host" == ends[1]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,12 @@ class Split:
     median_kernel_ns: float
 
 
-def split_time(recording: Recording, spans: Spans) -> Split:
+def split_time(basis: Basis) -> Split | None:
+    """None if no stretch of the recording is known well enough to be examined."""
+    recording = basis.recording
+    spans = choose_spans(recording, basis.result(timed_steps))
+    if spans is None:
+        return None
     kernels = rows_of(recording.kernels, rows_in(recording.kernels, spans.time))
     copies = rows_of(recording.copies, rows_in(recording.copies, spans.time))
     working, busy = _working(recording, spans, kernels, copies)
@@ -72,14 +78,14 @@ def _time_of(table: Calls | Work, rows: Column | slice = slice(None)) -> Interva
 
 
 def _is_pageable(copies: Copies) -> Column:
-    pageable = (copies.source == _PAGEABLE) | (copies.destination == _PAGEABLE)
+    pageable = (copies.source == PAGEABLE) | (copies.destination == PAGEABLE)
     large: Column = pageable & (copies.bytes > SMALL_COPY_BYTES) & (copies.kind != COPY_MEMSET)
     return large
 
 
 def _small_copies(copies: Copies, spans: Spans) -> Column:
     """Small downloads are not among them: what those cost is the wait for their result."""
-    small = (copies.bytes <= SMALL_COPY_BYTES) & np.isin(copies.kind, _UPLOADS)
+    small = (copies.bytes <= SMALL_COPY_BYTES) & np.isin(copies.kind, UPLOADS)
     many: Column = small & (np.count_nonzero(small) >= _MANY_SMALL_COPIES * max(spans.steps, 1))
     return many
 
@@ -111,7 +117,7 @@ def _working(
     own_ns = int(kernels.duration[talks].sum())
     working[COMMUNICATION] = Cause(exposed(_time_of(kernels, talks)), int(talks.sum()), own_ns)
     pageable, small = _is_pageable(copies), _small_copies(copies, spans)
-    with_host = np.isin(copies.kind, _UPLOADS + _DOWNLOADS)
+    with_host = np.isin(copies.kind, UPLOADS + DOWNLOADS)
     for name, chosen in (
         ("pageable_copies", pageable),
         ("small_copies", small),
@@ -134,12 +140,11 @@ class _Idle:
         self._rows = rows_in(recording.calls, spans.time)
         self._calls = rows_of(recording.calls, self._rows)
         entries = recording.entry_points
-        kinds = [each.kind if each.layer == Layer.DRIVER else Kind.OTHER for each in entries]
-        self._kinds = np.array(kinds, np.uint8)[self._calls.entry]
+        self._kinds = driver_kinds(recording)[self._calls.entry]
         allocates = [role_by_name(each.name) == "ALLOCATE" for each in entries]
         self._allocates = np.array(allocates)[self._calls.entry]
         # A watchdog's or a loader's waits hold no launch back.
-        self._launches = launches = np.isin(self._kinds, [Kind.KERNEL_LAUNCH, Kind.GRAPH_LAUNCH])
+        self._launches = launches = np.isin(self._kinds, LAUNCHES)
         launchers = np.unique(self._calls.thread[launches if launches.any() else slice(None)])
         self._of_launcher = np.isin(self._calls.thread, launchers)
 
@@ -201,7 +206,7 @@ class _Idle:
         return Cause(self._take(_time_of(self._calls, chosen)))
 
     def _pauses(self) -> dict[str, Cause]:
-        uploads = self._is_call_of(np.isin(self._copies.kind, _UPLOADS))
+        uploads = self._is_call_of(np.isin(self._copies.kind, UPLOADS))
         active = uploads | (self._of_launcher & ((self._kinds != Kind.OTHER) | self._allocates))
         silences = self._spans.time - _time_of(self._calls, active)
         lengths = silences.ends - silences.starts
@@ -226,11 +231,7 @@ class _Idle:
         return Cause(self._take(self._left.only(among(self._left.ends, starts))))
 
     def _waits(self) -> Cause:
-        copies = self._copies
-        downloads = np.isin(copies.kind, _DOWNLOADS)
-        is_async = np.array(["Async" in each.name for each in self._recording.entry_points])
-        blocks = self._is_call_of(downloads & (copies.destination == _PAGEABLE))
-        blocks |= self._is_call_of(downloads) & ~is_async[self._calls.entry]
+        blocks = np.isin(self._rows, blocking_downloads(self._recording, self._copies))
         waits = self._kinds == Kind.WAIT
         chosen = (waits | blocks) & self._of_launcher
         time = _time_of(self._calls, chosen) & self._spans.time

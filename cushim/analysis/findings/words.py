@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
 from cushim.analysis.findings.model import Finding, TimeSplit
 from cushim.analysis.findings.place import place_of
-from cushim.analysis.findings.split import Cause, Split
-from cushim.analysis.lines.model import Python
-from cushim.recording.tables import Recording
-from cushim.text import duration, percent, rate, size
+from cushim.analysis.findings.split import Cause, Split, split_time
+from cushim.analysis.lines.figures import python_figures
+from cushim.text import duration, rate, size
 
 # A cause is worth a finding from this share of the time. Some are part of any healthy run.
 MIN_SHARE = 0.05
@@ -154,7 +154,10 @@ _KINDS = {
 }
 
 
-def time_split(split: Split) -> TimeSplit:
+def time_split(basis: Basis) -> TimeSplit | None:
+    split = basis.result(split_time)
+    if split is None:
+        return None
     steps = max(split.spans.steps, 1)
     return TimeSplit(
         steps=split.spans.steps,
@@ -164,8 +167,11 @@ def time_split(split: Split) -> TimeSplit:
     )
 
 
-def findings_of(recording: Recording, split: Split, python: Python | None) -> list[Finding]:
-    """Largest saving first."""
+def findings_of(basis: Basis) -> list[Finding]:
+    """The largest saving comes first."""
+    split = basis.result(split_time)
+    if split is None:
+        return []
     findings = []
     for name, kind in _KINDS.items():
         parts = [each[name] for each in (split.working, split.idle) if name in each]
@@ -187,21 +193,17 @@ def findings_of(recording: Recording, split: Split, python: Python | None) -> li
                     saving_ns=figures.each(cause.ns),
                     saving_share=share,
                     per_step=bool(split.spans.steps),
-                    line=_line(recording, python, name, cause),
+                    line=_line(basis, name, cause),
                 )
             )
     return sorted(findings, key=lambda finding: -finding["saving_share"])
 
 
-def _line(recording: Recording, python: Python | None, name: str, cause: Cause) -> str | None:
+def _line(basis: Basis, name: str, cause: Cause) -> str | None:
+    recording, python = basis.recording, basis.result(python_figures)
     if python is None or cause.calls is None:
         return None
     durations = recording.calls.duration[cause.calls]
     return place_of(
         recording, python, cause.calls, np.ones_like(durations) if name in PAUSES else durations
     )
-
-
-def saving(finding: Finding) -> str:
-    when = " of a mean step" if finding["per_step"] else ""
-    return f"up to {duration(finding['saving_ns'])}{when} ({percent(finding['saving_share'])})"

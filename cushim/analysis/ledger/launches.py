@@ -1,116 +1,75 @@
 """What became of each launch: a kernel, a failure, a graph's node, or work left unfinished."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from cushim.analysis.base.grouping import blocks, counts
-from cushim.analysis.model import ThreadRow, UnfinishedRow
-from cushim.analysis.totals.rows import kernel_name
-from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind, Layer
-from cushim.recording.tables import NO_CALL, Column, Recording, Work
+from cushim.analysis.base.calls import calls_of, has_work
+from cushim.analysis.base.grouping import counts
+from cushim.analysis.ledger.model import UnfinishedRow
+from cushim.analysis.names.demangle import kernel_name
+from cushim.analysis.steps.slow import slow_steps_of
+from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind
+from cushim.recording.tables import NO_CALL, Recording
 
 
-@dataclass(frozen=True)
 class Launches:
-    captured: int
-    failed: int
-    graphs: int
-    unfinished: list[UnfinishedRow]
-    threads: list[ThreadRow]
-    # One count for each window.
-    recorded_in: Column
-    untimed_in: Column
-    unfinished_in: Column
+    """Counts over all the slabs that have been added. Each `..._in` has one for each window."""
 
-
-def account_for_launches(recording: Recording) -> Launches:
-    calls = recording.calls
-    windows = len(recording.windows)
-    is_kernel = calls_of(recording, Kind.KERNEL_LAUNCH)
-    is_graph = calls_of(recording, Kind.GRAPH_LAUNCH)
-    captured = (is_kernel | is_graph) & (calls.flags & CALL_CAPTURED != 0)
-    launched = (is_kernel | is_graph) & ~captured
-    succeeded = launched & (calls.result == 0)
-    traced = calls.flags & CALL_TIMED != 0
-
-    marked = recording.unfinished_kernels
-    has_kernel = has_work(len(calls), recording.kernels)
-    # A forced flush can report a kernel as unfinished, and a later one give its times after all.
-    still_marked = ~(has_kernel & is_kernel)[marked.call]
-    settled = np.array([window.settled for window in recording.windows], bool)
-    nameless = ~has_kernel
-    graphs = np.flatnonzero(is_graph)
-    nameless[graphs] &= ~np.isin(graphs, recording.copies.call) & ~settled[calls.window[graphs]]
-    nameless[graphs] |= np.isin(graphs, recording.unfinished_copies.call)
-    nameless[marked.call[marked.call != NO_CALL]] = False
-    nameless &= succeeded
-    nameless &= traced
-
-    unfinished: Counter[str | None] = Counter()
-    names, sizes = np.unique(recording.shapes.name[marked.shape[still_marked]], return_counts=True)
-    for name, size in zip(names.tolist(), sizes.tolist(), strict=True):
-        unfinished[kernel_name(recording.names[name])] += size
-    if nameless.any():
-        unfinished[None] = int(np.count_nonzero(nameless))
-
-    return Launches(
-        captured=int(np.count_nonzero(captured)),
-        failed=int(np.count_nonzero(launched & ~succeeded)),
-        graphs=int(np.count_nonzero(succeeded & is_graph)),
-        unfinished=[{"name": name, "count": count} for name, count in unfinished.most_common()],
-        threads=_thread_rows(recording, launched),
-        recorded_in=counts(calls.window[launched], windows),
-        untimed_in=counts(calls.window[succeeded & ~traced & ~has_kernel], windows),
-        unfinished_in=counts(calls.window[nameless], windows)
-        + counts(marked.window[still_marked], windows),
-    )
-
-
-def calls_of(recording: Recording, kind: Kind) -> Column:
-    wanted = [each.kind == kind and each.layer == Layer.DRIVER for each in recording.entry_points]
-    mask = np.zeros(len(recording.calls), bool)
-    for entry in np.flatnonzero(wanted).tolist():
-        mask |= recording.calls.entry == entry
-    return mask
-
-
-def has_work(call_count: int, work: Work) -> Column:
-    """For each call, whether any of `work` is its own."""
-    # NO_CALL is -1, and lands in the spare last element.
-    mask = np.zeros(call_count + 1, bool)
-    for rows in blocks(len(work)):
-        mask[work.call[rows].astype(np.intp)] = True
-    return mask[:-1]
-
-
-def tied_work(work: Work, rows: slice) -> tuple[Column, Column]:
-    """The calls and durations of those rows that have a call."""
-    calls, durations = work.call[rows].astype(np.intp), work.duration[rows]
-    if calls.min() == NO_CALL:
-        return calls[calls != NO_CALL], durations[calls != NO_CALL]
-    return calls, durations
-
-
-def _thread_rows(recording: Recording, launched: Column) -> list[ThreadRow]:
-    size = len(recording.threads)
-    launches = counts(recording.calls.thread[launched], size)
-    kernels, gpu_ns = np.zeros((2, size), np.int64)
-    for work in (recording.kernels, recording.copies):
-        for rows in blocks(len(work)):
-            calls, durations = tied_work(work, rows)
-            threads = recording.calls.thread.take(calls).astype(np.intp)
-            np.add.at(gpu_ns, threads, durations)
-            if work is recording.kernels:
-                kernels += np.bincount(threads, minlength=size)
-    return [
-        ThreadRow(
-            thread=recording.threads[position],
-            launches=int(launches[position]),
-            kernels=int(kernels[position]),
-            gpu_ns=int(gpu_ns[position]),
+    def __init__(self, empty: Recording) -> None:
+        self.captured = self.failed = self.graphs = 0
+        self.from_ring = 0  # made before a slow step had opened their window
+        self.recorded_in, self.untimed_in, self.unfinished_in = np.zeros(
+            (3, len(empty.windows)), np.int64
         )
-        for position in np.lexsort((-launches, -gpu_ns)).tolist()
-        if launches[position] or gpu_ns[position]
-    ]
+        self._names = empty.names
+        self._unfinished: Counter[int] = Counter()  # by position in the names
+        self._nameless = 0
+
+    def add(self, slab: Recording) -> None:
+        calls, windows = slab.calls, len(slab.windows)
+        is_kernel = calls_of(slab, Kind.KERNEL_LAUNCH)
+        is_graph = calls_of(slab, Kind.GRAPH_LAUNCH)
+        captured = (is_kernel | is_graph) & (calls.flags & CALL_CAPTURED != 0)
+        launched = (is_kernel | is_graph) & ~captured
+        succeeded = launched & (calls.result == 0)
+        traced = calls.flags & CALL_TIMED != 0
+
+        unfinished = slab.unfinished_kernels
+        has_kernel = has_work(len(calls), slab.kernels)
+        # A forced flush can report a kernel as unfinished, and a later one still give its times.
+        still = ~(has_kernel & is_kernel)[unfinished.call]
+        settled = np.array([window.settled for window in slab.windows], bool)
+        # These launches ran, but CUPTI gave no record of their kernels, and so no name either.
+        nameless = ~has_kernel
+        graphs = np.flatnonzero(is_graph)
+        nameless[graphs] &= ~np.isin(graphs, slab.copies.call) & ~settled[calls.window[graphs]]
+        nameless[graphs] |= np.isin(graphs, slab.unfinished_copies.call)
+        nameless[unfinished.call[unfinished.call != NO_CALL]] = False
+        nameless &= succeeded
+        nameless &= traced
+
+        self.captured += int(np.count_nonzero(captured))
+        self.failed += int(np.count_nonzero(launched & ~succeeded))
+        self.graphs += int(np.count_nonzero(succeeded & is_graph))
+        self.from_ring += sum(each["recalled_launches"] for each in slow_steps_of(slab))
+        self.recorded_in += counts(calls.window[launched], windows)
+        self.untimed_in += counts(calls.window[succeeded & ~traced & ~has_kernel], windows)
+        self.unfinished_in += counts(calls.window[nameless], windows)
+        self.unfinished_in += counts(unfinished.window[still], windows)
+        names, sizes = np.unique(slab.shapes.name[unfinished.shape[still]], return_counts=True)
+        self._unfinished.update(dict(zip(names.tolist(), sizes.tolist(), strict=True)))
+        self._nameless += int(np.count_nonzero(nameless))
+
+    @property
+    def untimed(self) -> int:
+        return int(self.untimed_in.sum())
+
+    def unfinished_rows(self) -> list[UnfinishedRow]:
+        """The most frequent first. Equal counts go in the names' order, with the nameless last."""
+        by_name: Counter[str | None] = Counter()
+        for name, count in sorted(self._unfinished.items()):
+            by_name[kernel_name(self._names[name])] += count
+        if self._nameless:
+            by_name[None] = self._nameless
+        return [{"name": name, "count": count} for name, count in by_name.most_common()]

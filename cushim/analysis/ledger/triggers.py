@@ -3,13 +3,11 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
+from cushim.analysis.ledger.ledger import Ledger
 from cushim.analysis.names.closest import closest
 from cushim.analysis.names.demangle import demangle
 from cushim.analysis.names.shorten import shorten
 from cushim.recording.events import Event, number
-from cushim.recording.format import Layer
 from cushim.recording.tables import Recording
 from cushim.text import clip, counted, duration
 
@@ -19,22 +17,15 @@ _NAME_WIDTH = 60
 _MAX_SEEN = 4096
 
 
-def runtime_was_seen(recording: Recording) -> bool:
-    if recording.events_of("runtime"):
-        return True
-    # The event may have gone with a dropped part.
-    in_runtime = np.array([each.layer == Layer.RUNTIME for each in recording.entry_points])
-    return bool(in_runtime[recording.calls.entry].any())
-
-
-def explain_triggers(recording: Recording) -> list[str]:
+def explain_triggers(ledger: Ledger) -> list[str]:
+    recording = ledger.empty
     unfired = [each for each in recording.events_of("unfired") if each.get("trigger") != "exit"]
     # With --repeat, the exit cuts the last window short though its stop trigger works.
     fired = {window.stop for window in recording.windows}
     warnings = [
-        f"the window ran until the process ended: {_reason(recording, event)}"
+        f"the window ran until the process ended: {_reason(ledger, event)}"
         if event.get("role") == "stop"
-        else f"no window opened: {_reason(recording, event)}"
+        else f"no window opened: {_reason(ledger, event)}"
         for event in unfired
         if event.get("role") != "stop" or event.get("trigger") not in fired
     ]
@@ -55,7 +46,8 @@ def _without_a_reason(recording: Recording) -> str:
     )
 
 
-def _reason(recording: Recording, event: Event) -> str:
+def _reason(ledger: Ledger, event: Event) -> str:
+    recording = ledger.empty
     trigger = event.get("trigger", "")
     kind, _, argument = trigger.partition(":")
     count = number(event, "count")
@@ -101,11 +93,7 @@ def _reason(recording: Recording, event: Event) -> str:
             return reason + _suggest(name, seen)
         case "call":
             name = _without_count(argument)
-            if (
-                not count
-                and name.startswith(("cuda", "__cuda"))
-                and not runtime_was_seen(recording)
-            ):
+            if not count and name.startswith(("cuda", "__cuda")) and not ledger.runtime_was_seen:
                 return (
                     f"{never}: {name} is a runtime call, and only driver calls were seen: "
                     "cudart is linked statically, or not used. Name a driver call instead"

@@ -4,29 +4,27 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cushim.analysis.base.grouping import counts
-from cushim.analysis.ledger.launches import Launches
-from cushim.analysis.ledger.triggers import explain_triggers, runtime_was_seen
-from cushim.analysis.model import Process
+from cushim.analysis.ledger.ledger import Ledger
+from cushim.analysis.ledger.triggers import explain_triggers
 from cushim.analysis.names.shorten import shorten
-from cushim.recording.tables import NO_CALL, Column, Recording
+from cushim.recording.tables import Recording
 from cushim.text import counted, listed
 
 _LISTED = 5
 _NAME_WIDTH = 60
 
 
-def derive_warnings(recording: Recording, launches: Launches, process: Process) -> list[str]:
+def ledger_warnings(ledger: Ledger) -> list[str]:
     return [
-        *recording.damage,
-        *_incomplete(recording),
-        *explain_triggers(recording),
-        *_dropped(recording, launches, process),
-        *_unfinished(recording, process),
-        *_untimed(recording, process),
-        *kernels_with_no_call(recording, launches, process, loose_kernels(recording)),
-        *_no_runtime(recording),
-        *_empty_windows(recording, launches, process),
+        *ledger.empty.damage,
+        *_incomplete(ledger.empty),
+        *explain_triggers(ledger),
+        *_dropped(ledger),
+        *_unfinished(ledger),
+        *_untimed(ledger),
+        *_kernels_with_no_call(ledger),
+        *_no_runtime(ledger),
+        *_empty_windows(ledger),
     ]
 
 
@@ -53,11 +51,10 @@ def _incomplete(recording: Recording) -> Iterator[str]:
     yield f"the recording is incomplete: {cause}; the latest work may be missing"
 
 
-def _dropped(recording: Recording, launches: Launches, process: Process) -> Iterator[str]:
-    dropped = process["dropped"]
-    kinds = {"call": dropped["calls"], "GPU": dropped["gpu"], "NVTX range": dropped["ranges"]}
-    for what, count in kinds.items():
-        if count:
+def _dropped(ledger: Ledger) -> Iterator[str]:
+    recording, launches = ledger.empty, ledger.launches
+    for key, what in (("calls", "call"), ("gpu", "GPU"), ("ranges", "NVTX range")):
+        if count := recording.dropped(key):
             yield f"the proxy dropped {counted(count, f'{what} record')}, so totals are too low"
     if recording.dropped_windows:
         oldest = f"the oldest {counted(recording.dropped_windows, 'window')}"
@@ -66,7 +63,7 @@ def _dropped(recording: Recording, launches: Launches, process: Process) -> Iter
         else:
             yield f"the proxy dropped {oldest} to keep within --max-size"
     records_launches = recording.measures("gpu") or recording.measures("calls")
-    if records_launches and not dropped["calls"] and not recording.damage:
+    if records_launches and not recording.dropped("calls") and not recording.damage:
         missing = sum(
             max((window.launches or 0) - recorded, 0)
             for window, recorded in zip(
@@ -78,8 +75,8 @@ def _dropped(recording: Recording, launches: Launches, process: Process) -> Iter
             yield f"the recording has no call for {counted(missing, 'launch')} that windows counted"
 
 
-def _unfinished(recording: Recording, process: Process) -> Iterator[str]:
-    if rows := process["unfinished"]:
+def _unfinished(ledger: Ledger) -> Iterator[str]:
+    if rows := ledger.launches.unfinished_rows():
         named = [row for row in rows if row["name"] is not None]
         shown = named[:_LISTED]
         names = shorten([row["name"] or "" for row in shown], _NAME_WIDTH)
@@ -87,57 +84,51 @@ def _unfinished(recording: Recording, process: Process) -> Iterator[str]:
         if rest := sum(row["count"] for row in named[_LISTED:]):
             parts.append(f"{rest:,} of other names")
         parts += [f"{row['count']:,} of unknown name" for row in rows if row["name"] is None]
-        lost = process["dropped"]["gpu"] or not recording.complete
+        lost = ledger.empty.dropped("gpu") or not ledger.empty.complete
         yield (
             f"{counted(sum(row['count'] for row in rows), 'unfinished kernel')}"
             f"{' (or lost records)' if lost else ''}, left out of all counts and times: "
             f"{', '.join(parts)}"
         )
-    if count := process["unfinished_copies"]:
+    if count := ledger.contents.unfinished_copies:
         yield f"unfinished copies and memsets, left out of all counts and times: {count:,}"
 
 
-def _untimed(recording: Recording, process: Process) -> Iterator[str]:
-    # Those before a slow step's end were never meant to have any.
-    recalled = sum(each["recalled_launches"] for each in process["slow_steps"])
-    if (count := max(process["untimed_launches"] - recalled, 0)) and recording.measures("gpu"):
-        effect = ", so GPU totals and the busy share may be too low" if process["devices"] else ""
+def _untimed(ledger: Ledger) -> Iterator[str]:
+    # The launches that a slow step took from the ring were never meant to have GPU times.
+    count = ledger.launches.untimed - ledger.launches.from_ring
+    if count > 0 and ledger.empty.measures("gpu"):
+        effect = ", so GPU totals and the busy share may be too low" if ledger.devices else ""
         yield f"no GPU times for {counted(count, 'launch')}: CUPTI was not tracing{effect}"
 
 
-def loose_kernels(recording: Recording) -> Column:
-    """How many kernels of each window have no call: a row outside graphs, and a row in them."""
-    kernels, size = recording.kernels, len(recording.windows)
-    loose = kernels.call == NO_CALL
-    windows, in_graph = kernels.window[loose], kernels.graph[loose] != 0
-    return np.stack([counts(windows[~in_graph], size), counts(windows[in_graph], size)])
-
-
-def kernels_with_no_call(
-    recording: Recording, launches: Launches, process: Process, loose: Column
-) -> Iterator[str]:
-    whole = not process["dropped"]["calls"] and not recording.damage
+def _kernels_with_no_call(ledger: Ledger) -> Iterator[str]:
+    recording, contents = ledger.empty, ledger.contents
+    whole = not recording.dropped("calls") and not recording.damage
     written = np.array([whole and window.settled for window in recording.windows], bool)
-    stale = int(loose[1, written].sum()) if launches.graphs else 0
+    loose = contents.loose_kernels + contents.loose_graph_kernels
+    stale = int(contents.loose_graph_kernels[written].sum()) if ledger.launches.graphs else 0
     effect = "they are in the kernel table, but in no thread or NVTX range"
-    if count := int(loose[:, written].sum()) - stale:
+    if count := int(loose[written].sum()) - stale:
         yield f"{counted(count, 'kernel')} with no call: calls may have gone round the proxy"
-    if count := int(loose[:, ~written].sum()):
+    if count := int(loose[~written].sum()):
         yield f"{counted(count, 'kernel')} with no call, as some calls were not written; {effect}"
     if stale:
         yield f"CUPTI did not tie {counted(stale, 'graph kernel')} to a graph launch; {effect}"
 
 
-def _no_runtime(recording: Recording) -> Iterator[str]:
-    if recording.measures("calls") and recording.windows and not runtime_was_seen(recording):
+def _no_runtime(ledger: Ledger) -> Iterator[str]:
+    recording = ledger.empty
+    if recording.measures("calls") and recording.windows and not ledger.runtime_was_seen:
         yield "only driver calls were seen: cudart is linked statically, or not used"
 
 
-def _empty_windows(recording: Recording, launches: Launches, process: Process) -> Iterator[str]:
+def _empty_windows(ledger: Ledger) -> Iterator[str]:
+    recording, launches = ledger.empty, ledger.launches
     if recording.measures("gpu"):
         idle = [
             row["window"]
-            for row, untimed in zip(process["windows"], launches.untimed_in, strict=True)
+            for row, untimed in zip(ledger.windows, launches.untimed_in, strict=True)
             if not (row["kernels"] or row["copies"] or row["unfinished"] or untimed)
         ]
         if idle:
@@ -150,5 +141,5 @@ def _empty_windows(recording: Recording, launches: Launches, process: Process) -
                 if count and len(idle) == len(recording.windows)
             ]
             yield f"no GPU work was recorded in {_windows(idle)}{''.join(hints)}"
-    elif recording.measures("calls") and recording.windows and not process["calls"]:
+    elif recording.measures("calls") and recording.windows and not ledger.contents.has_calls:
         yield f"no call was recorded in {_windows([each.number for each in recording.windows])}"

@@ -4,15 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cushim.analysis.base.blocking import blocking_calls
+from cushim.analysis.base.calls import LAUNCHES, entries_of
 from cushim.analysis.base.grouping import blocks, sums
-from cushim.recording.format import CALL_CAPTURED, Kind, Layer
+from cushim.recording.format import CALL_CAPTURED
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Recording
-
-# CUpti_ActivityMemcpyKind and CUpti_ActivityMemoryKind.
-_TO_HOST = (2, 4)
-_WITHIN_GPUS = (5, 6, 7, 8, 10)
-_PAGEABLE = 1
-_NAMES_WITHIN_GPUS = ("DtoD", "DtoA", "AtoD", "AtoA", "Peer")
 
 
 class Costs(NamedTuple):
@@ -41,7 +37,7 @@ def stack_costs(recording: Recording, chosen: Column | None = None) -> Costs:
                 tied[tied] = chosen[call[tied]]
             np.add.at(costs.gpu_ns, calls.stack[call[tied]], duration[tied])
 
-    launching = _of_kind(recording, Kind.KERNEL_LAUNCH, Kind.GRAPH_LAUNCH)
+    launching = entries_of(recording, *LAUNCHES)
     blocking = blocking_calls(recording)
     for rows in blocks(len(calls)):
         stack = calls.stack[rows]
@@ -53,28 +49,3 @@ def stack_costs(recording: Recording, chosen: Column | None = None) -> Costs:
         np.add.at(costs.waits, stack[waited], 1)
         np.add.at(costs.wait_ns, stack[waited], calls.duration[rows][waited])
     return costs
-
-
-def blocking_calls(recording: Recording) -> Column:
-    """For each call, whether it holds the host until the GPU has caught up.
-
-    Those are the waits, the synchronous copies to or from the host, and "asynchronous" copies into
-    pageable memory.
-    """
-    synchronous = _of_kind(recording, Kind.COPY) & [
-        not any(word in point.name for word in ("Async", *_NAMES_WITHIN_GPUS))
-        for point in recording.entry_points
-    ]
-    blocking: Column = (_of_kind(recording, Kind.WAIT) | synchronous)[recording.calls.entry]
-    copies = recording.copies
-    own = (copies.call != NO_CALL) & (copies.graph == 0)
-    blocking[copies.call[own & np.isin(copies.kind, _WITHIN_GPUS)]] = False
-    to_pageable = np.isin(copies.kind, _TO_HOST) & (copies.destination == _PAGEABLE)
-    blocking[copies.call[own & to_pageable]] = True
-    return blocking
-
-
-def _of_kind(recording: Recording, *kinds: Kind) -> Column:
-    return np.array(
-        [point.kind in kinds and point.layer == Layer.DRIVER for point in recording.entry_points]
-    )

@@ -5,10 +5,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.grouping import blocks, share, sums
 from cushim.analysis.lines.costs import Costs, stack_costs
 from cushim.analysis.lines.files import Sources, is_own, short_names
 from cushim.analysis.lines.model import Figures, FunctionRow, LineRow, Python
+from cushim.analysis.steps.figures import timed_steps
 from cushim.analysis.steps.find import NO_STEP, Steps
 from cushim.recording.format import Mark
 from cushim.recording.tables import NO_STACK, UNDEFINED_STACK, Column, Frames, Recording
@@ -16,11 +18,12 @@ from cushim.recording.tables import NO_STACK, UNDEFINED_STACK, Column, Frames, R
 _Row = TypeVar("_Row", LineRow, FunctionRow)
 
 
-def python_figures(recording: Recording, steps: Steps | None) -> Python | None:
+def python_figures(basis: Basis) -> Python | None:
     """None unless stacks were asked for. Figures per step are means over the steps past warm-up."""
-    if not recording.measures("python"):
+    if not basis.recording.measures("python"):
         return None
-    stacks = _Stacks(recording, steps)
+    timed = basis.result(timed_steps)
+    stacks = _Stacks(basis.recording, timed.steps if timed else None)
     costs = stacks.costs
     with_line = stacks.innermost != NO_STACK
     return Python(

@@ -2,18 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import numpy as np
 
 from cushim.analysis.base.grouping import blocks, sums
 from cushim.analysis.lines.files import short_names
-from cushim.analysis.totals.rows import kernel_name
-from cushim.errors import CushimError
-from cushim.recording.events import number, optional_number
+from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.format import COPY_MEMSET, Mark
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Recording, Work
-from cushim.text import printable
 
 NO_LINE = "[no Python line]"
 _MARKS = {Mark.WAITS: "[on another thread]", Mark.CUT: "[outer frames not recorded]"}
@@ -46,41 +42,6 @@ def gpu_time_by_stack(recording: Recording) -> Counter[tuple[str, ...]]:
     ):
         times[(*frames_of(stack), "[memset]" if memset else "[copy]")] += total
     return times
-
-
-class FoldedStacks:
-    """Takes recordings one at a time, and keeps only their sums."""
-
-    def __init__(self) -> None:
-        self._processes: list[tuple[str, Counter[tuple[str, ...]]]] = []
-        self._had_stacks = False
-
-    def add(self, recording: Recording) -> None:
-        self._had_stacks |= bool(recording.calls.stack.any())
-        if times := gpu_time_by_stack(recording):
-            self._processes.append((_process_label(recording), times))
-
-    def write(self, out: BinaryIO) -> None:
-        """A line for each stack: `frame;frame;kernel nanoseconds`.
-
-        Of several processes, each is the root of its own stacks.
-        """
-        if not self._had_stacks or not self._processes:
-            missing = "GPU times" if self._had_stacks else "Python stacks"
-            raise CushimError(
-                f"folded stacks are GPU time by Python stack, and no {missing} were recorded. "
-                "Record a Python program with `cushim wrap --measure gpu,python`."
-            )
-        for label, times in self._processes:
-            for stack, total in sorted(times.items()):
-                frames = (label, *stack) if len(self._processes) > 1 else stack
-                text = ";".join(printable(frame).replace(";", ",") for frame in frames)
-                out.write(f"{text} {total}\n".encode())
-
-
-def _process_label(recording: Recording) -> str:
-    rank = optional_number(recording.process, "rank")
-    return f"pid {number(recording.process, 'pid')}" if rank is None else f"rank {rank}"
 
 
 def _frame_labels(recording: Recording) -> list[str]:

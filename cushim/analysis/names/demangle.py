@@ -46,3 +46,7 @@ def demangle(name: str) -> str:
     demangler = _demangler()
     text = demangler(name.encode()) if demangler else None
     return decode_text(text) if text else name
+
+
+def kernel_name(mangled: str) -> str:
+    return demangle(mangled) or "<unnamed>"

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.grouping import blocks, share, times_by_group
 from cushim.analysis.base.intervals import make_disjoint
-from cushim.analysis.model import KernelRow, StepsRow, TypicalStep
+from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.steps.cycles import median
-from cushim.analysis.steps.find import NO_STEP, Steps
-from cushim.analysis.totals.rows import kernel_name
+from cushim.analysis.steps.find import NO_STEP, Steps, find_steps
+from cushim.analysis.steps.model import StepsRow, TypicalStep
+from cushim.analysis.totals.model import KernelRow
 from cushim.recording.format import CALL_FROM_RING
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
 
@@ -34,6 +36,12 @@ class TimedSteps:
         ago = self.done_ns[during] - starts
         steps[~tied] = np.where((ago >= 0) & (ago <= self.time_ns[during]), during, NO_STEP)
         return steps
+
+
+def timed_steps(basis: Basis) -> TimedSteps | None:
+    """Other analyses get the steps with `basis.result(timed_steps)`."""
+    steps = find_steps(basis.recording)
+    return time_steps(basis.recording, steps) if steps else None
 
 
 def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
@@ -65,7 +73,8 @@ def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedStep
     return TimedSteps(steps, done, times)
 
 
-def steps_row(recording: Recording, timed: TimedSteps | None) -> StepsRow | None:
+def steps_row(basis: Basis) -> StepsRow | None:
+    recording, timed = basis.recording, basis.result(timed_steps)
     if timed is None:
         return None
     steps, times = timed.steps, timed.time_ns

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cushim.analysis.base.grouping import blocks, counts
+from cushim.analysis.base.grouping import counts
 from cushim.analysis.steps.choice import Choice, choose, choose_unnamed, may_tell
 from cushim.analysis.steps.cycles import TOLERANCE, Cycle, Landmark, median, similar
 from cushim.analysis.steps.sequence import Sequence, launch_sequence
@@ -248,7 +248,7 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
     following = np.minimum(ends, len(sequence) - 1)
     goes_on = (ends < len(sequence)) & (sequence.window[following] == window)
     start_ns = sequence.time(begins)
-    end_ns = np.where(goes_on, sequence.time(following), _window_ends(recording)[window])
+    end_ns = np.where(goes_on, sequence.time(following), _window_ends(sequence)[window])
     return Steps(
         start_ns=start_ns,
         end_ns=end_ns,
@@ -261,14 +261,10 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
     )
 
 
-def _window_ends(recording: Recording) -> Column:
-    """A step trigger closes a window as a step ends. Otherwise its last call is the last sign."""
-    calls = recording.calls
-    ends = np.zeros(len(recording.windows), np.int64)
-    for rows in blocks(len(calls)):
-        windows = calls.window[rows].astype(np.intp)
-        np.maximum.at(ends, windows, calls.start[rows] + calls.duration[rows])
-    for at, window in enumerate(recording.windows):
+def _window_ends(sequence: _Launches) -> Column:
+    """A step trigger closes a window as a step ends. Any other window ends with its last call."""
+    ends = sequence.last_call_ends()
+    for at, window in enumerate(sequence.recording.windows):
         if window.close_ns and (window.stop or "").startswith("step:"):
             ends[at] = max(ends[at], window.close_ns)
     return ends

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from cushim.analysis.base.calls import driver_kinds, last_ends
 from cushim.analysis.base.grouping import blocks, look_up
-from cushim.recording.format import CALL_BEGINS_STEP, CALL_CAPTURED, Kind, Layer
+from cushim.recording.format import CALL_BEGINS_STEP, CALL_CAPTURED, Kind
 from cushim.recording.tables import Column, Recording
 
 # Graphs, and launches in their context, share tokens beyond these many.
@@ -62,6 +63,10 @@ class Sequence:
     def window_edges(self, windows: Column, side: Literal["left", "right"]) -> Column:
         return np.searchsorted(self.window, windows, side=side)
 
+    def last_call_ends(self) -> Column:
+        """For each window, when its last call of any kind ended."""
+        return last_ends(self.recording.calls, len(self.recording.windows))
+
     def preceded(self) -> Column:
         """Bits for a wait and for a copy just before each launch, and then after the last."""
         bits = np.zeros(len(self) + 1, np.uint8)
@@ -86,9 +91,7 @@ def context_tokens(tokens: Column, preceded: Column) -> Column:
 def launch_sequence(recording: Recording, left_out: list[int]) -> Sequence:
     """`left_out` are positions in `recording.windows`."""
     calls, entry_points = recording.calls, recording.entry_points
-    kind_of = np.array(
-        [each.kind if each.layer == Layer.DRIVER else Kind.OTHER for each in entry_points], np.uint8
-    )
+    kind_of = driver_kinds(recording)
     kinds = look_up(kind_of, calls.entry)
     kinds[calls.flags & CALL_CAPTURED != 0] = Kind.OTHER
     for window in left_out:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from cushim.analysis.model import SlowStep
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.steps.model import SlowStep
 from cushim.recording.events import number
 from cushim.recording.format import CALL_CAPTURED, CALL_FROM_RING, Kind, Layer
 from cushim.recording.tables import Column, Recording
 
 
-def recalled_spans(recording: Recording) -> list[tuple[int, int]]:
+def ring_spans(recording: Recording) -> list[tuple[int, int]]:
     """The beginnings of windows that come from the ring, where CUPTI saw nothing."""
     opens = {window.number: window.open_ns for window in recording.windows}
     return [
@@ -18,7 +19,11 @@ def recalled_spans(recording: Recording) -> list[tuple[int, int]]:
     ]
 
 
-def slow_step_rows(recording: Recording) -> list[SlowStep]:
+def slow_step_rows(basis: Basis) -> list[SlowStep]:
+    return slow_steps_of(basis.recording)
+
+
+def slow_steps_of(recording: Recording) -> list[SlowStep]:
     positions = {window.number: at for at, window in enumerate(recording.windows)}
     events = [
         each for each in recording.events_of("slow_step") if number(each, "window") in positions
@@ -30,13 +35,13 @@ def slow_step_rows(recording: Recording) -> list[SlowStep]:
     launches = np.array(
         [each.kind in (Kind.KERNEL_LAUNCH, Kind.GRAPH_LAUNCH) for each in entry_points], bool
     )
-    recalled = np.flatnonzero((calls.flags & CALL_FROM_RING != 0) & in_driver[calls.entry])
-    recalled = recalled[np.lexsort((calls.start[recalled], calls.window[recalled]))]
-    edges = np.searchsorted(calls.window[recalled], np.arange(len(positions) + 1))
+    from_ring = np.flatnonzero((calls.flags & CALL_FROM_RING != 0) & in_driver[calls.entry])
+    from_ring = from_ring[np.lexsort((calls.start[from_ring], calls.window[from_ring]))]
+    edges = np.searchsorted(calls.window[from_ring], np.arange(len(positions) + 1))
     rows = []
     for event in events:
         at = positions[number(event, "window")]
-        own = recalled[edges[at] : edges[at + 1]]
+        own = from_ring[edges[at] : edges[at + 1]]
         end_ns = number(event, "time_ns")
         start_ns = max(end_ns - number(event, "duration_ns"), 0)
         stall_ns, inside, after = _stall(recording, own[calls.start[own] >= start_ns], end_ns)

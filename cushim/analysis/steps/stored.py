@@ -22,12 +22,13 @@ class TooManyTurnsError(Exception):
 
 @dataclass(frozen=True)
 class StoredSequence:
-    """Answers as `Sequence` does. Of calls, `recording` needs the last to end in each window."""
+    """Has the methods of `Sequence`, but keeps its columns on disk. `recording` has no records."""
 
     recording: Recording
     token: Spill
     window: Spill
     window_sizes: Column
+    call_ends: Column
     columns: dict[str, Spill]  # the other things known of each launch
     waits: Spill
     copies: Spill
@@ -82,6 +83,9 @@ class StoredSequence:
         edges: Column = (ends if side == "right" else ends - self.window_sizes)[windows]
         return edges
 
+    def last_call_ends(self) -> Column:
+        return self.call_ends.copy()
+
     def in_context(self) -> "StoredSequence":
         token = Spill(np.uint16, self.open_files)
         for rows in self.token.blocks():
@@ -127,7 +131,7 @@ class SequenceStore:
     """Takes slabs in order of time."""
 
     def __init__(self, empty: Recording, left_out: list[int], open_files: ExitStack) -> None:
-        self._left_out, self._open_files = left_out, open_files
+        self._empty, self._left_out, self._open_files = empty, left_out, open_files
         sequence = launch_sequence(empty, left_out)
         self._is_graph = sequence.is_graph
         self._pending = 0  # what has come since the last launch
@@ -135,7 +139,7 @@ class SequenceStore:
             name: Spill(column.dtype, open_files) for name, column in self._rows(sequence).items()
         }
         self._waits, self._copies = Spill(np.int64, open_files), Spill(np.int64, open_files)
-        self._sizes = np.zeros(len(empty.windows), np.int64)
+        self._sizes, self._call_ends = np.zeros((2, len(empty.windows)), np.int64)
         self._runs: list[tuple[int, int, int]] = []  # a window, and the rows of some launches in it
 
     def add(self, slab: Recording) -> None:
@@ -143,6 +147,7 @@ class SequenceStore:
         rows = self._rows(sequence)
         sizes = np.bincount(sequence.window, minlength=len(self._sizes))
         self._sizes += sizes
+        self._call_ends = np.maximum(self._call_ends, sequence.last_call_ends())
         ends = np.cumsum(sizes) + len(self._columns["token"])
         self._runs += [
             (at, ends[at] - sizes[at], ends[at]) for at in np.flatnonzero(sizes).tolist()
@@ -176,7 +181,7 @@ class SequenceStore:
             "preceded": preceded[:-1],
         }
 
-    def sequence(self, recording: Recording) -> StoredSequence:
+    def sequence(self) -> StoredSequence:
         columns = dict(self._columns)
         # A call can begin after the first of the next window, and the sequence goes by windows.
         if self._runs != (runs := sorted(self._runs)):
@@ -186,10 +191,11 @@ class SequenceStore:
                     for rows in column.blocks(first, end):
                         columns[name].append(column[rows])
         return StoredSequence(
-            recording=recording,
+            recording=self._empty,
             token=columns.pop("token"),
             window=columns.pop("window"),
             window_sizes=self._sizes,
+            call_ends=self._call_ends,
             columns=columns,
             waits=self._waits,
             copies=self._copies,

@@ -7,10 +7,11 @@ for what any thread launched, and all threads' times laid end to end, for what o
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.base.calls import tied_work
 from cushim.analysis.base.grouping import bins_of, blocks, times_by_group
 from cushim.analysis.base.intervals import make_disjoint
-from cushim.analysis.ledger.launches import tied_work
-from cushim.analysis.model import RangeRow
+from cushim.analysis.totals.model import RangeRow
 from cushim.recording.format import RANGE_OF_PROCESS
 from cushim.recording.tables import Column, Recording
 
@@ -46,7 +47,8 @@ class _Line:
         return totals
 
 
-def range_rows(recording: Recording) -> list[RangeRow]:
+def range_rows(basis: Basis) -> list[RangeRow]:
+    recording = basis.recording
     ranges = recording.ranges
     if not len(ranges):
         return []

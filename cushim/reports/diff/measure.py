@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.findings.spans import steady_steps
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import Process
-from cushim.analysis.report import analyse
+from cushim.analysis.names.demangle import kernel_name
+from cushim.analysis.process import analyse
 from cushim.analysis.selection import Selection
 from cushim.analysis.steps.figures import TimedSteps
-from cushim.analysis.totals.rows import copy_labels, kernel_name
 from cushim.errors import UsageError
 from cushim.recording.find import Part
 from cushim.recording.tables import Column, Recording
@@ -55,10 +56,10 @@ class Measured:
 
 def measure(inputs: Inputs) -> list[Measured]:
     def one(recording: Recording) -> Measured:
-        analysis = analyse(recording)
-        timed = analysis.steps
+        analysed = analyse(recording)
+        timed = analysed.steps
         per_step = _per_step(recording, timed, inputs.selection) if timed else None
-        return Measured(analysis.process, _totals(analysis.process, inputs.selection), per_step)
+        return Measured(analysed.process, _totals(analysed.process, inputs.selection), per_step)
 
     _refuse_several_runs(inputs)
     return inputs.map(one)

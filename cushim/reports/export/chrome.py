@@ -6,8 +6,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from cushim.analysis.base.copies import DIRECTIONS, MEMORIES, copy_codes
 from cushim.analysis.base.grouping import blocks
-from cushim.analysis.totals.rows import DIRECTIONS, MEMORIES, copy_codes, kernel_name
+from cushim.analysis.names.demangle import kernel_name
+from cushim.recording.counters import sampled_devices
 from cushim.recording.format import COPY_MEMSET, Kind, Layer
 from cushim.recording.tables import NO_CALL, Calls, Column, EntryPoint, Kernels, Ranges, Work
 from cushim.reports.export.arrows import Arrows
@@ -34,7 +36,7 @@ def write_chrome(out: BinaryIO, subject: Subject, rank: int, base_ns: int) -> No
     header = {
         "schemaVersion": 1,
         "distributedInfo": {"rank": rank},
-        "deviceProperties": [{"id": each["device"]} for each in subject.report["devices"]],
+        "deviceProperties": [{"id": device} for device in subject.outline.devices],
         "displayTimeUnit": "ms",
         "baseTimeNanoseconds": base_ns,
         "traceName": subject.label,
@@ -54,9 +56,8 @@ class _Events:
         self._named: set[tuple[int, int | None]] = set()
         self._spare_ids = _FIRST_SPARE_ID
         # Kineto numbers a GPU's rows as the device, and a container's process may have pid 1.
-        devices = {each["device"] for each in subject.report["devices"]}
-        devices |= {each["device"] for each in subject.report["counters"]}
-        pid = subject.report["pid"]
+        devices = {*subject.outline.devices, *sampled_devices(subject.recording)}
+        pid = subject.outline.header["pid"]
         self._pid = _FIRST_SPARE_ID if pid in devices else pid
 
         recording, shapes = self._recording, self._recording.shapes

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from cushim.analysis.inputs import Inputs
-from cushim.analysis.lines.stacks import FoldedStacks
 from cushim.recording.events import number, optional_number
+from cushim.reports.export.folded import FoldedStacks
 from cushim.reports.export.subject import Subject, export_each
 from cushim.reports.output import new_file, new_folder
 

@@ -6,8 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
-from cushim.analysis.totals.rows import copy_labels, kernel_name
+from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.format import COPY_MEMSET
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Work
 from cushim.reports.export import wire
@@ -72,7 +73,7 @@ class PerfettoWriter:
 
     def __call__(self, subject: Subject) -> None:
         # Processes of different hosts can have one pid, which Perfetto would take for one process.
-        pid = subject.report["pid"] & _MAX_PID
+        pid = subject.outline.header["pid"] & _MAX_PID
         while pid in self._pids:
             pid = (pid + 1) & _MAX_PID
         self._pids.add(pid)

@@ -36,7 +36,10 @@ def tracks_by_slab(subject: Subject) -> Iterator[tuple[Subject, Iterator[Track]]
                 yield track
 
     for position, slab in enumerate(subject.slabs()):
-        yield slab, continued(tracks_of(slab.recording, None if position else subject.steps))
+        yield (
+            slab,
+            continued(tracks_of(slab.recording, None if position else subject.outline.steps)),
+        )
 
 
 def _laid_after(lanes: list[Track], ends: dict[int, int]) -> list[Track]:

@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from cushim.analysis.inputs import Inputs
-from cushim.analysis.model import Process
-from cushim.analysis.outline import survey
-from cushim.analysis.report import Analysis, analyse
-from cushim.analysis.steps.figures import TimedSteps
+from cushim.analysis.outline import Outline, outline_of, outline_of_slabs
 from cushim.errors import CushimError
 from cushim.recording.events import number, optional_number
 from cushim.recording.select import only_kernels
@@ -19,14 +16,13 @@ from cushim.reports.layout import process_label
 
 @dataclass(frozen=True)
 class Subject:
-    """`recording` has only the chosen kernels. The rest was worked out from all of them.
+    """`recording` has only the chosen kernels, whereas `outline` was worked out from all of them.
 
-    That of a large process has no records, which come from `slabs` and `samples`.
+    For a large process `recording` has no records, and they come from `slabs` and `samples`.
     """
 
     recording: Recording
-    report: Process
-    steps: TimedSteps | None
+    outline: Outline
     position: int
     key: str  # unique within the export
     rank: int | None
@@ -37,7 +33,7 @@ class Subject:
 
     @property
     def label(self) -> str:
-        return process_label(self.report)
+        return process_label(self.outline.header)
 
     def slabs(self) -> Iterator["Subject"]:
         """In order of time. A small process is its own one slab."""
@@ -63,7 +59,7 @@ class Subject:
 @dataclass
 class _Large:
     slabs: Slabs
-    shapes: Column | None  # marks the chosen kernels
+    shapes: Column | None  # for each shape, whether it is chosen; None chooses all
     kernels: int = 0  # how many have been written
 
 
@@ -76,13 +72,17 @@ def export_each(
     """
     keys: Counter[str] = Counter()
     warnings: list[str] = []
-    choosing = top or inputs.selection.kernels
+
+    def chosen_shapes(recording: Recording, outline: Outline) -> Column | None:
+        if not top and not inputs.selection.kernels:
+            return None
+        return inputs.selection.top_shapes(recording, outline.time_by_shape, top)
 
     def export_whole(recording: Recording) -> int:
-        analysis = analyse(recording)
-        if choosing:
-            recording = only_kernels(recording, inputs.selection.shapes(recording, top))
-        export(recording, analysis, None)
+        outline = outline_of(recording)
+        if (shapes := chosen_shapes(recording, outline)) is not None:
+            recording = only_kernels(recording, shapes)
+        export(recording, outline, None)
         return len(recording.kernels)
 
     def export_slabs(slabs: Slabs) -> int:
@@ -91,15 +91,15 @@ def export_each(
             path = slabs.empty.paths[0]
             inputs.progress.say(f"analysing {path}", done, 1000 * len(inputs.sources))
 
-        found = survey(slabs, say)
-        large = _Large(slabs, inputs.selection.shapes(found.totals, top) if choosing else None)
-        export(slabs.empty, found.analysis, large)
+        outline = outline_of_slabs(slabs, say)
+        large = _Large(slabs, chosen_shapes(slabs.empty, outline))
+        export(slabs.empty, outline, large)
         return large.kernels
 
-    def export(recording: Recording, analysis: Analysis, large: _Large | None) -> None:
-        report = analysis.process
+    def export(recording: Recording, outline: Outline, large: _Large | None) -> None:
+        header = outline.header
         position = keys.total()
-        key = f"{report['host']}:{report['pid']}"
+        key = f"{header['host']}:{header['pid']}"
         keys[key] += 1
 
         def say(what: str, share: float) -> None:
@@ -109,8 +109,7 @@ def export_each(
         write(
             Subject(
                 recording=recording,
-                report=report,
-                steps=analysis.steps,
+                outline=outline,
                 position=position,
                 key=key if keys[key] == 1 else f"{key}#{keys[key]}",
                 rank=optional_number(recording.process, "rank"),
@@ -120,10 +119,10 @@ def export_each(
                 large=large,
             )
         )
-        warnings.extend(f"{process_label(report)}: {text}" for text in report["warnings"])
-        if set(report["measure"]) <= {"none", "external"}:
+        warnings.extend(f"{process_label(header)}: {text}" for text in header["warnings"])
+        if set(header["measure"]) <= {"none", "external"}:
             warnings.append(
-                f"{process_label(report)}: it was run with --measure {report['measure'][0]}, "
+                f"{process_label(header)}: it was run with --measure {header['measure'][0]}, "
                 "so there is nothing but its windows to export"
             )
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.counters.series import series_of
+from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
 from cushim.analysis.steps.find import NO_STEP
-from cushim.analysis.totals.rows import copy_labels, kernel_name
 from cushim.recording import format as fmt
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Work
 from cushim.reports.export.subject import Subject
@@ -152,7 +153,7 @@ def _from_rows(rows: Sequence[Mapping[str, Any]], table: str) -> _Columns:
 
 
 def _processes(subject: Subject) -> Iterator[_Columns]:
-    yield _from_rows([subject.report], "processes")
+    yield _from_rows([subject.outline.header], "processes")
 
 
 def _windows(subject: Subject) -> Iterator[_Columns]:
@@ -162,7 +163,7 @@ def _windows(subject: Subject) -> Iterator[_Columns]:
             "start_ns": row["start_ns"] + subject.to_unix_ns,
             "duration_ns": row["end_ns"] - row["start_ns"],
         }
-        for row in subject.report["windows"]
+        for row in subject.outline.windows
     ]
     yield _from_rows(rows, "windows")
 
@@ -180,13 +181,13 @@ def _step_numbers(steps: Column | None, count: int) -> Any:
 
 
 def _steps(subject: Subject) -> Iterator[_Columns]:
-    if subject.steps:
-        steps = subject.steps.steps
+    if timed := subject.outline.steps:
+        steps = timed.steps
         yield {
             "step": np.arange(len(steps)) + 1,
             "start_ns": steps.start_ns + subject.to_unix_ns,
             "duration_ns": steps.end_ns - steps.start_ns,
-            "time_ns": subject.steps.time_ns,
+            "time_ns": timed.time_ns,
             "launches": steps.launches,
             "window": _window_numbers(subject)[steps.window],
             "warm_up": steps.warm_up,
@@ -194,7 +195,8 @@ def _steps(subject: Subject) -> Iterator[_Columns]:
 
 
 def _work(subject: Subject, work: Work, rows: slice) -> _Columns:
-    steps = subject.steps.of_work(subject.recording, work, rows) if subject.steps else None
+    timed = subject.outline.steps
+    steps = timed.of_work(subject.recording, work, rows) if timed else None
     calls = work.call[rows].astype(np.int64)
     return {
         **_timed(subject, work, rows),
@@ -242,7 +244,7 @@ def _copies(subject: Subject) -> Iterator[_Columns]:
 
 def _calls(subject: Subject) -> Iterator[_Columns]:
     recording = subject.recording
-    calls, entries = recording.calls, recording.entry_points
+    calls, entries, timed = recording.calls, recording.entry_points, subject.outline.steps
     labels = {
         "name": _Labels([each.name for each in entries]),
         "layer": _Labels([each.layer.name.lower() for each in entries]),
@@ -260,9 +262,7 @@ def _calls(subject: Subject) -> Iterator[_Columns]:
             "result": calls.result[rows],
             "captured": calls.flags[rows] & fmt.CALL_CAPTURED != 0,
             "window": _window_numbers(subject)[calls.window[rows]],
-            "step": _step_numbers(
-                subject.steps.steps.at(calls.start[rows]) if subject.steps else None, len(entry)
-            ),
+            "step": _step_numbers(timed.steps.at(calls.start[rows]) if timed else None, len(entry)),
         }
 
 

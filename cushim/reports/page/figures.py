@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cushim.analysis.model import KernelRow, Process
+from cushim.analysis.model import Process
 from cushim.analysis.names.kinds import KINDS, kind_of
 from cushim.analysis.steps.figures import TimedSteps
+from cushim.analysis.totals.model import KernelRow
 from cushim.reports.layout import process_label
 from cushim.reports.page.names import Names
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.names.shorten import shorten, without_signature
-from cushim.analysis.totals.rows import kernel_name
 from cushim.text import clip, printable
 
 MAX_LENGTH = 2000

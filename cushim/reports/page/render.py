@@ -13,10 +13,10 @@ import jinja2
 import numpy as np
 
 from cushim import __version__
-from cushim.analysis.findings.words import saving
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import Process, Report
-from cushim.analysis.report import Analysis, analyse, report_of
+from cushim.analysis.process import Analysed, analyse
+from cushim.analysis.report import report_of
 from cushim.errors import CushimError
 from cushim.recording.select import only_kernels
 from cushim.recording.tables import Recording
@@ -26,7 +26,7 @@ from cushim.reports.page.figures import kernel_table, rank_row, step_series
 from cushim.reports.page.flame import flame_of
 from cushim.reports.page.names import MAX_LENGTH, Names
 from cushim.reports.page.timeline import SORTS, timeline_of
-from cushim.reports.sections.findings import details, headline
+from cushim.reports.sections.findings import details, headline, saving
 from cushim.text import as_text, clip, counted, printable
 
 _MAX_BYTES = 9_900_000
@@ -66,12 +66,12 @@ def _read(inputs: Inputs, names: Names) -> tuple[Report, dict[int, dict[str, Any
     details_of = {}
 
     def with_detail(recording: Recording) -> Process:
-        analysis = analyse(recording)
-        names.put_first(row["mangled"] for row in analysis.process["kernels"])
+        analysed = analyse(recording)
+        names.put_first(row["mangled"] for row in analysed.process["kernels"])
         if inputs.selection.kernels:
             recording = only_kernels(recording, inputs.selection.shapes(recording))
-        details_of[as_text(recording.paths[-1])] = _detail(recording, analysis, names, 1 / count)
-        return analysis.process
+        details_of[as_text(recording.paths[-1])] = _detail(recording, analysed, names, 1 / count)
+        return analysed.process
 
     few = len(inputs.sources) == count
     report = report_of(inputs, inputs.map(with_detail if few else lambda r: analyse(r).process))
@@ -94,15 +94,15 @@ def _most_telling(report: Report, count: int) -> list[int]:
     return list(dict.fromkeys(order))[:count]
 
 
-def _detail(recording: Recording, analysis: Analysis, names: Names, share: float) -> dict[str, Any]:
-    timeline, scale = timeline_of(recording, analysis, names, share) or (None, None)
+def _detail(recording: Recording, analysed: Analysed, names: Names, share: float) -> dict[str, Any]:
+    timeline, scale = timeline_of(recording, analysed, names, share) or (None, None)
     return {
         "measure": [what for what in ("gpu", "counters", "python") if recording.measures(what)],
         "has_ranges": bool(len(recording.ranges)),
-        "steps": step_series(analysis.steps, scale.origin if scale else 0),
+        "steps": step_series(analysed.steps, scale.origin if scale else 0),
         "timeline": timeline,
         "counters": counter_lines(recording, scale, names, share) if scale else [],
-        "flame": flame_of(recording, analysis.process["python"], names),
+        "flame": flame_of(recording, analysed.process["python"], names),
     }
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.base.intervals import Intervals
 from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
-from cushim.analysis.report import Analysis
-from cushim.analysis.totals.rows import copy_labels
+from cushim.analysis.process import Analysed
 from cushim.recording.format import Kind
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Recording
 from cushim.reports.page.names import Names
@@ -41,17 +41,17 @@ class Scale:
 
 
 def timeline_of(
-    recording: Recording, analysis: Analysis, names: Names, share: float
+    recording: Recording, analysed: Analysed, names: Names, share: float
 ) -> tuple[dict[str, Any], Scale] | None:
     """`share` is this process's part of the page."""
-    every = list(tracks_of(recording, analysis.steps))
+    every = list(tracks_of(recording, analysed.steps))
     if not every:
         return None
     tracks = _most_telling(every)
-    windows = analysis.process["windows"]
+    windows = analysed.process["windows"]
     origin = min((each["start_ns"] for each in windows), default=0)
     end = max(max((each["end_ns"] for each in windows), default=0), origin + 1)
-    views = _views(analysis)
+    views = _views(analysed)
     exact = _exact(tracks, list(views.values()) or [(origin, end)], int(_SINGLE_EVENTS * share))
     bins = min(max(int(_SUMS * share) // len(tracks), 1), _MAX_BINS)
     # Ranges can reach far beyond the windows, and there they must be summed too.
@@ -77,8 +77,8 @@ def _most_telling(tracks: list[Track]) -> list[Track]:
     return sorted(shown, key=lambda t: (t.device is not None, t.device, t.stream, t.thread or 0))
 
 
-def _views(analysis: Analysis) -> dict[str, tuple[int, int]]:
-    timed, row = analysis.steps, analysis.process["steps"]
+def _views(analysed: Analysed) -> dict[str, tuple[int, int]]:
+    timed, row = analysed.steps, analysed.process["steps"]
     if not timed or not row:
         return {}
     typical = row["typical"]["step"] if row["typical"] else len(timed.steps) // 2 + 1

@@ -1,13 +1,14 @@
 """Hardware counters as plain text, and as rows of the CSV."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from cushim.analysis.counters.model import CounterRow, DeviceCounters, Metric
 from cushim.analysis.model import Process
 from cushim.reports.layout import INDENT, grid, with_names
+from cushim.reports.sections.listing import Row
 from cushim.text import duration, percent, printable, rate
 
+_SUMMARY_GPUS = 16
 _VERDICTS = {
     "compute": "bound by compute",
     "memory": "bound by memory",
@@ -39,14 +40,14 @@ def _verdict(device: DeviceCounters) -> Iterator[str]:
         )
 
 
-def counter_summary(processes: Sequence[Process], limit: int) -> Iterator[str]:
-    """For `wrap`. Of the processes that share a GPU, the first speaks for it."""
+def summary(processes: Sequence[Process], _width: int) -> Iterator[str]:
+    """Of the processes that share a GPU, the first speaks for it."""
     devices: dict[str, DeviceCounters] = {}
     for process in processes:
         for device in process["counters"]:
             if device["total"]["values"]:
                 devices.setdefault(device["uuid"], device)
-    for device in list(devices.values())[:limit]:
+    for device in list(devices.values())[:_SUMMARY_GPUS]:
         figures = ", ".join(
             f"{printable(metric['label'])} {_value(value, metric['unit'])}"
             for metric, value in _with_metrics(device["total"], device["metrics"])
@@ -55,7 +56,7 @@ def counter_summary(processes: Sequence[Process], limit: int) -> Iterator[str]:
         yield from _verdict(device)
 
 
-def counter_paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
+def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
     for device in process["counters"]:
         metrics = device["metrics"]
         # NVIDIA's names are too long to head a column.
@@ -103,9 +104,9 @@ def _grid(rows: Sequence[CounterRow], metrics: Sequence[Metric], headings: list[
     return grid(["Time", "Covered", *headings, *["Bound"] * judged], figures)
 
 
-def counter_csv_rows(devices: Sequence[DeviceCounters]) -> Iterator[dict[str, Any]]:
-    """One for each row and metric."""
-    for device in devices:
+def csv_rows(process: Process) -> Iterator[Row]:
+    """Each row of figures gives one for each metric."""
+    for device in process["counters"]:
         for section in ("windows", "ranges", "kernels"):
             rows: Sequence[CounterRow] = device[section]
             for row in rows:

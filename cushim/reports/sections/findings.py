@@ -1,13 +1,14 @@
-"""Findings as the terminal and the page show them."""
+"""Findings as the terminal and the page show them for the job, and as rows of the CSV."""
 
 import textwrap
 from collections.abc import Iterator
 
-from cushim.analysis.findings.model import JobFinding
-from cushim.analysis.findings.words import PAUSES, saving
-from cushim.analysis.model import Report
+from cushim.analysis.findings.model import Finding, JobFinding
+from cushim.analysis.findings.words import PAUSES
+from cushim.analysis.model import Process, Report
 from cushim.reports.layout import INDENT
-from cushim.text import listed, printable, runs
+from cushim.reports.sections.listing import Row
+from cushim.text import duration, listed, percent, printable, runs
 
 SHOWN = 4
 
@@ -27,6 +28,11 @@ def headline(report: Report, finding: JobFinding) -> str:
     return f"{finding['title']} on {word}s {all_of_them} (figures of {word} {first})"
 
 
+def saving(finding: Finding) -> str:
+    when = " of a mean step" if finding["per_step"] else ""
+    return f"up to {duration(finding['saving_ns'])}{when} ({percent(finding['saving_share'])})"
+
+
 def details(finding: JobFinding) -> str:
     where = "before" if finding["kind"] in PAUSES else "at"
     return finding["text"] + (f" Mostly {where} {finding['line']}." if finding["line"] else "")
@@ -38,3 +44,14 @@ def finding_lines(report: Report, width: int) -> Iterator[str]:
         rest = printable(f"{details(finding)} {finding['advice']}")
         yield from textwrap.wrap(first, width, subsequent_indent=INDENT)
         yield from textwrap.wrap(rest, width, initial_indent=INDENT, subsequent_indent=INDENT)
+
+
+def csv_rows(process: Process) -> Iterator[Row]:
+    for finding in process["findings"]:
+        yield {
+            "section": "findings",
+            "name": finding["kind"],
+            "text": finding["text"],
+            "share": finding["saving_share"],
+            "saving_ns": finding["saving_ns"],
+        }

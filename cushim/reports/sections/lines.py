@@ -1,25 +1,20 @@
-"""Python lines and functions as plain text: the report's tables, and sentences."""
+"""Python lines and functions as plain text, and as rows of the CSV."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from cushim.analysis.base.grouping import share
 from cushim.analysis.lines.model import LineRow, Python
+from cushim.analysis.lines.place import place
+from cushim.analysis.model import Process
 from cushim.reports.layout import INDENT, grid
+from cushim.reports.sections.listing import Columns, Row
 from cushim.text import clip, counted, duration, percent, printable
 
-_Row = Mapping[str, Any]
-_Columns = dict[str, Callable[[_Row], str]]
+_TABLES = ("lines", "functions")
 _MIN_NAME_WIDTH = 40
 
 
-def place(row: _Row) -> str:
-    """As in "train.py:41 `loss.item()`". Without the text, it names the function."""
-    what = f"`{row['text']}`" if row["text"] else f"in {row['function']}"
-    return printable(f"{row['name']} {what}")
-
-
-def waiting_lines(python: Python) -> list[LineRow]:
+def _waiting_lines(python: Python) -> list[LineRow]:
     """The user's own first, and then the longest. Where there are steps, their waits come first."""
     return sorted(
         (row for row in python["lines"] if row["waits"]),
@@ -27,30 +22,32 @@ def waiting_lines(python: Python) -> list[LineRow]:
     )
 
 
-def wait_sentence(row: LineRow) -> str:
+def _wait_sentence(row: LineRow) -> str:
     """As in "train.py:41 `loss.item()` waited 12.0 ms per step"."""
     if row["wait_ns_per_step"]:
         return f"{place(row)} waited {duration(row['wait_ns_per_step'])} per step"
     return f"{place(row)} waited {duration(row['wait_ns'])} in {counted(row['waits'], 'call')}"
 
 
-def python_summary(python: Python | None) -> list[str]:
-    """A line or two for `wrap`."""
+def summary(processes: Sequence[Process], _width: int) -> list[str]:
+    """A line or two, and only for a job of one process."""
+    python = processes[0]["python"] if len(processes) == 1 else None
     if not python or not python["lines"]:
         return []
     first = python["lines"][0]
-    most = f"{place(first)} has {percent(first['share'])} of the GPU time{_marker(first)}"
-    return [*([most] if first["gpu_ns"] else []), *map(wait_sentence, waiting_lines(python)[:1])]
+    most = f"{place(first)} has {percent(first['share'])} of the GPU time{_thread_note(first)}"
+    return [*([most] if first["gpu_ns"] else []), *map(_wait_sentence, _waiting_lines(python)[:1])]
 
 
-def python_paragraphs(python: Python | None, width: int, top: int | None) -> Iterator[list[str]]:
+def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
+    python = process["python"]
     if not python:
         return
     if not python["lines"]:
         yield ["No launch, copy or wait has a Python line"]
         return
     timed = python["gpu_ns"] > 0
-    work: _Columns = {}
+    work: Columns = {}
     if timed:
         yield [
             f"{percent(share(python['gpu_ns_with_line'], python['gpu_ns']))} of GPU time has a "
@@ -62,14 +59,14 @@ def python_paragraphs(python: Python | None, width: int, top: int | None) -> Ite
     by_line = dict(work)
     if any(row["other_threads_gpu_ns"] for row in python["lines"]):
         by_line["Other threads"] = _time("other_threads_gpu_ns")
-    waits: _Columns = {"Waited": _time("wait_ns")}
+    waits: Columns = {"Waited": _time("wait_ns")}
     waits |= {"Per step": _time("wait_ns_per_step")} if python["steps"] else {}
     waits["Calls"] = lambda row: f"{row['waits']:,}"
 
     working = [row for row in python["lines"] if row["gpu_ns"] or row["launches"]]
     for title, rows, columns in (
         ("GPU work", working, by_line),
-        ("Blocking waits", waiting_lines(python), waits),
+        ("Blocking waits", _waiting_lines(python), waits),
     ):
         for whose, own in (("your line", True), ("library line", False)):
             chosen = [row for row in rows if row["own"] == own]
@@ -80,24 +77,35 @@ def python_paragraphs(python: Python | None, width: int, top: int | None) -> Ite
     yield _table(title, python["functions"], by_function, _name, width, top)
 
 
-def _marker(row: LineRow) -> str:
+def csv_rows(process: Process) -> Iterator[Row]:
+    python: Row | None = process["python"]
+    if python:
+        yield from ({"section": name, **row} for name in _TABLES for row in python[name])
+
+
+def top_rows(process: Process, top: int) -> Row:
+    python: Row | None = process["python"]
+    return {"python": python and {**python, **{name: python[name][:top] for name in _TABLES}}}
+
+
+def _thread_note(row: LineRow) -> str:
     mostly = 2 * row["other_threads_gpu_ns"] > row["gpu_ns"]
     return " (mostly on a thread that it waits for)" if mostly else ""
 
 
-def _name(row: _Row) -> str:
+def _name(row: Row) -> str:
     return printable(row["name"])
 
 
-def _time(key: str) -> Callable[[_Row], str]:
+def _time(key: str) -> Callable[[Row], str]:
     return lambda row: duration(row[key]) if row[key] else "-"
 
 
 def _table(
     title: str,
-    rows: Sequence[_Row],
-    columns: _Columns,
-    name: Callable[[_Row], str],
+    rows: Sequence[Row],
+    columns: Columns,
+    name: Callable[[Row], str],
     width: int,
     top: int | None,
 ) -> list[str]:

@@ -1,28 +1,24 @@
 """The few lines that `wrap` prints when the program has ended."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cushim.analysis.base.grouping import share
-from cushim.analysis.model import CopyRow, Process
+from cushim.analysis.model import Process
 from cushim.analysis.report import build_report
 from cushim.errors import CushimError
 from cushim.reports.layout import (
     busy_line,
     facts_line,
-    grid,
     process_label,
     slow_step_line,
     steps_line,
-    with_names,
 )
-from cushim.reports.sections.counters import counter_summary
 from cushim.reports.sections.findings import finding_lines
-from cushim.reports.sections.lines import python_summary
-from cushim.text import counted, duration, listed, percent, printable, rate, size
+from cushim.reports.sections.table import SECTIONS
+from cushim.text import counted, percent, printable
 
-_TOP_ROWS = 8
+_MAX_SLOW_STEPS = 8
 _MAX_PROCESSES = 16
 _MAX_WARNINGS = 12
 
@@ -39,10 +35,7 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
     processes = report["processes"]
     lines = [
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
-        *_top(processes, width),
-        *_copies(processes),
-        *(python_summary(processes[0]["python"]) if len(processes) == 1 else []),
-        *counter_summary(processes, _MAX_PROCESSES),
+        *(line for section in SECTIONS for line in section.summary(processes, width)),
         *finding_lines(report, width),
         *(f"Warning: {printable(text)}" for text in report["warnings"]),
         *_warnings(processes),
@@ -61,7 +54,7 @@ def _one(process: Process) -> Iterator[str]:
     yield f"{process_label(process)}: {facts_line(process)}"
     if process["steps"]:
         yield steps_line(process["steps"])
-    yield from map(slow_step_line, process["slow_steps"][:_TOP_ROWS])
+    yield from map(slow_step_line, process["slow_steps"][:_MAX_SLOW_STEPS])
     if len(process["devices"]) > 2:
         yield _busy(process)
     else:
@@ -74,63 +67,6 @@ def _many(processes: Sequence[Process]) -> Iterator[str]:
         yield f"{process_label(process)}: {facts}"
     if rest := processes[_MAX_PROCESSES:]:
         yield f"and {counted(len(rest), 'more process')}"
-
-
-def _top(processes: Sequence[Process], width: int) -> list[str]:
-    heading = "Kernel"
-    rows = [
-        ((row["name"], row["mangled"]), row["total_ns"], row["count"])
-        for process in processes
-        for row in process["kernels"]
-    ]
-    # Runtime calls hold driver calls, so only one layer can share a table.
-    for layer in ("runtime", "driver"):
-        if not rows:
-            heading = f"{layer.capitalize()} call"
-            rows = [
-                ((row["name"], ""), row["total_ns"], row["count"])
-                for process in processes
-                for row in process["calls"]
-                if row["layer"] == layer
-            ]
-    if not rows:
-        return []
-    totals: Counter[tuple[str, str]] = Counter()
-    counts: Counter[tuple[str, str]] = Counter()
-    for name, total, count in rows:
-        totals[name] += total
-        counts[name] += count
-    whole = totals.total()
-    top = totals.most_common(_TOP_ROWS)
-    figures = [
-        [
-            percent(share(total, whole)),
-            duration(total),
-            f"{counts[name]:,}",
-            duration(total / counts[name]),
-        ]
-        for name, total in top
-    ]
-    if len(totals) > len(top):
-        heading += f" (top {len(top)} of {len(totals):,})"
-    lines = grid(["Share", "Total", "Count", "Mean"], figures)
-    return with_names(lines, heading, [name for name, _ in top], width)
-
-
-def _copies(processes: Sequence[Process]) -> Iterator[str]:
-    by_name: dict[str, list[CopyRow]] = defaultdict(list)
-    for process in processes:
-        for row in process["copies"]:
-            by_name[row["name"]].append(row)
-    totals = {name: sum(row["total_ns"] for row in rows) for name, rows in by_name.items()}
-    parts = []
-    for name in sorted(totals, key=totals.__getitem__, reverse=True):
-        moved = sum(row["bytes"] for row in by_name[name])
-        speed = f" at {rate(moved * 1e9 / totals[name])}" if totals[name] else ""
-        parts.append(f"{size(moved)} {name}{speed}")
-    if parts:
-        count = sum(row["count"] for rows in by_name.values() for row in rows)
-        yield f"{counted(count, 'copy')}: {listed(parts, 2)}"
 
 
 def _warnings(processes: Sequence[Process]) -> Iterator[str]:

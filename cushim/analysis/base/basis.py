@@ -1,0 +1,23 @@
+"""What an analysis is given."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cushim.recording.tables import Recording
+
+_Result = TypeVar("_Result")
+
+
+class Basis:
+    """One process's whole recording, and the results that several analyses build on."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self._results: dict[Callable[[Basis], Any], Any] = {}
+
+    def result(self, function: Callable[["Basis"], _Result]) -> _Result:
+        """Calls the function the first time, and keeps its result for whoever asks next."""
+        if function not in self._results:
+            self._results[function] = function(self)
+        kept: _Result = self._results[function]
+        return kept

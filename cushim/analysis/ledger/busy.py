@@ -1,0 +1,60 @@
+"""How much of the windows' time each GPU was busy."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.base.grouping import blocks, share
+from cushim.analysis.base.intervals import Intervals
+from cushim.analysis.ledger.ledger import whole_ledger
+from cushim.analysis.ledger.model import DeviceRow
+from cushim.analysis.steps.slow import ring_spans
+from cushim.recording.tables import Column, Work
+
+
+def device_rows(basis: Basis) -> list[DeviceRow]:
+    """One row for each GPU that finished any work."""
+    recording, ledger = basis.recording, basis.result(whole_ledger)
+    spans = [
+        (window["start_ns"], window["end_ns"]) for window in ledger.windows if window["traced"]
+    ]
+    attaches = [attach for window in recording.windows for attach in window.attaches]
+    attaches += ring_spans(recording)
+    time = Intervals.of(spans) - Intervals.of(attaches)
+
+    tables = (recording.kernels, recording.copies)
+    rows = []
+    for device in ledger.devices:
+        busy_ns = sum(part.length_within(time) for part in _busy(tables, device))
+        rows.append(
+            DeviceRow(
+                device=device,
+                busy_ns=busy_ns,
+                span_ns=time.length,
+                busy_share=share(busy_ns, time.length),
+            )
+        )
+    return rows
+
+
+def _busy(tables: Sequence[Work], device: int) -> Iterator[Intervals]:
+    """Yields the busy time in disjoint parts. Records come nearly in order, so few are kept."""
+    pieces = [(work, rows) for work in tables for rows in blocks(len(work))]
+    firsts = [int(work.start[rows].min()) for work, rows in pieces]
+    order = np.argsort(firsts).tolist()
+    starts: list[Column] = []
+    ends: list[Column] = []
+    for at, following in zip(order, [*order[1:], None], strict=True):
+        work, rows = pieces[at]
+        own = work.device[rows] == device
+        starts.append(work.start[rows][own])
+        ends.append(starts[-1] + work.duration[rows][own])
+        # What is held over is joined again only with as much that is new, to keep this linear.
+        if following is None or 2 * len(starts[0]) <= sum(map(len, starts)):
+            busy = Intervals.union_of(np.concatenate(starts), np.concatenate(ends))
+            final = (
+                len(busy) if following is None else np.searchsorted(busy.ends, firsts[following])
+            )
+            yield Intervals(busy.starts[:final], busy.ends[:final])
+            starts, ends = [busy.starts[final:]], [busy.ends[final:]]

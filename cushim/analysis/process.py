@@ -1,0 +1,34 @@
+"""Run every analysis on one process's whole recording."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.ledger.header import header_of
+from cushim.analysis.ledger.ledger import whole_ledger
+from cushim.analysis.model import Process
+from cushim.analysis.steps.figures import TimedSteps, timed_steps
+from cushim.analysis.table import ANALYSES, warnings_of
+from cushim.recording.parallel import both
+from cushim.recording.tables import Recording
+
+
+@dataclass(frozen=True)
+class Analysed:
+    process: Process
+    steps: TimedSteps | None
+
+
+def analyse(recording: Recording) -> Analysed:
+    basis = Basis(recording)
+
+    def run(*, uses_steps: bool) -> None:
+        for analysis in ANALYSES:
+            if analysis.uses_steps == uses_steps:
+                basis.result(analysis.figures)
+
+    both(lambda: run(uses_steps=True), lambda: run(uses_steps=False))
+    ledger = basis.result(whole_ledger)
+    figures = {analysis.key: basis.result(analysis.figures) for analysis in ANALYSES}
+    process = cast(Process, {**header_of(ledger, warnings_of(ledger)), **figures})
+    return Analysed(process, basis.result(timed_steps))

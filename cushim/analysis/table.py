@@ -1,0 +1,81 @@
+"""Every analysis of a process. To add one, give it a key in `Figures` and a row in `ANALYSES`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypedDict
+
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.counters.figures import counter_rows
+from cushim.analysis.counters.model import DeviceCounters
+from cushim.analysis.counters.warnings import counter_warnings
+from cushim.analysis.findings.model import Finding, TimeSplit
+from cushim.analysis.findings.words import findings_of, time_split
+from cushim.analysis.ledger.busy import device_rows
+from cushim.analysis.ledger.ledger import Ledger, window_rows
+from cushim.analysis.ledger.model import DeviceRow, WindowRow
+from cushim.analysis.ledger.warnings import ledger_warnings
+from cushim.analysis.lines.figures import python_figures
+from cushim.analysis.lines.model import Python
+from cushim.analysis.steps.figures import steps_row
+from cushim.analysis.steps.model import SlowStep, StepsRow
+from cushim.analysis.steps.slow import slow_step_rows
+from cushim.analysis.totals.model import CallRow, CopyRow, KernelRow, RangeRow, ThreadRow
+from cushim.analysis.totals.ranges import range_rows
+from cushim.analysis.totals.rows import call_rows, copy_rows, kernel_rows, memset_rows
+from cushim.analysis.totals.threads import thread_rows
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`figures` gives the value of `key` in a process's JSON, from its whole recording.
+
+    `warnings` also runs for exports, which may read the recording in slabs, and so it gets only
+    the ledger. Finding the steps takes about as long as all the rest, so the analyses that say
+    `uses_steps` run on one thread and the others on a second.
+    """
+
+    key: str
+    figures: Callable[[Basis], object]
+    warnings: Callable[[Ledger], Iterable[str]] = lambda _: ()
+    uses_steps: bool = False
+
+
+class Figures(TypedDict):
+    devices: list[DeviceRow]
+    windows: list[WindowRow]
+    steps: StepsRow | None
+    slow_steps: list[SlowStep]
+    time: TimeSplit | None
+    findings: list[Finding]
+    kernels: list[KernelRow]
+    copies: list[CopyRow]
+    memsets: list[CopyRow]
+    calls: list[CallRow]
+    ranges: list[RangeRow]
+    threads: list[ThreadRow]
+    python: Python | None
+    counters: list[DeviceCounters]
+
+
+# The JSON's keys and the warnings come in this order.
+ANALYSES = (
+    Analysis("devices", device_rows),
+    Analysis("windows", window_rows, warnings=ledger_warnings),
+    Analysis("steps", steps_row, uses_steps=True),
+    Analysis("slow_steps", slow_step_rows),
+    Analysis("time", time_split, uses_steps=True),
+    Analysis("findings", findings_of, uses_steps=True),
+    Analysis("kernels", kernel_rows),
+    Analysis("copies", copy_rows),
+    Analysis("memsets", memset_rows),
+    Analysis("calls", call_rows),
+    Analysis("ranges", range_rows),
+    Analysis("threads", thread_rows),
+    Analysis("python", python_figures, uses_steps=True),
+    Analysis("counters", counter_rows, warnings=counter_warnings),
+)
+
+
+def warnings_of(ledger: Ledger) -> Iterator[str]:
+    for analysis in ANALYSES:
+        yield from analysis.warnings(ledger)

@@ -1,0 +1,40 @@
+"""Steps as plain text, and as a row of the CSV."""
+
+from collections.abc import Iterator
+
+from cushim.analysis.model import Process
+from cushim.analysis.steps.model import StepsRow
+from cushim.reports.layout import INDENT, steps_line
+from cushim.reports.sections.listing import TIMES, Listing, Row
+from cushim.text import counted, duration, percent
+
+
+def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
+    if steps := process["steps"]:
+        yield list(_overview(steps))
+        if typical := steps["typical"]:
+            listing = Listing("Top kernels of a typical step", typical["kernels"], TIMES)
+            yield listing.lines(width, top)
+
+
+def csv_rows(process: Process) -> Iterator[Row]:
+    if process["steps"]:
+        yield {"section": "steps", **process["steps"]}
+
+
+def _overview(steps: StepsRow) -> Iterator[str]:
+    yield f"Steps: {steps_line(steps)}"
+    if steps["warm_up"]:
+        first = counted(steps["warm_up"], "step")
+        yield f"{INDENT}Warm-up: {first}, {duration(steps['warm_up_ns'])}"
+    yield (
+        f"{INDENT}Steady: {duration(steps['p10_ns'])} to {duration(steps['p90_ns'])} for 80%; "
+        f"the slowest is step {steps['slowest']:,}, {duration(steps['max_ns'])}"
+    )
+    if typical := steps["typical"]:
+        yield (
+            f"{INDENT}Typical: GPU {typical['device']} busy {duration(typical['busy_ns'])} "
+            f"({percent(typical['busy_share'])}), idle {duration(typical['idle_ns'])}"
+        )
+    if steps["launches_outside"]:
+        yield f"{INDENT}Outside whole steps: {counted(steps['launches_outside'], 'launch')}"

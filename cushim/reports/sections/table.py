@@ -1,0 +1,43 @@
+"""Every section of a process's report. To add one, give it a module and a row in `SECTIONS`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from cushim.analysis.model import Process
+from cushim.reports.sections import counters, findings, lines, steps, totals
+from cushim.reports.sections.listing import Row
+
+
+@dataclass(frozen=True)
+class Section:
+    """How some of a process's figures are shown. JSON shows them all without any of these."""
+
+    # The text report's paragraphs, given the width and the rows that a table may have.
+    paragraphs: Callable[[Process, int, int | None], Iterable[list[str]]] = lambda *_: ()
+    # The lines that `wrap` prints for the whole job, given the width.
+    summary: Callable[[Sequence[Process], int], Iterable[str]] = lambda *_: ()
+    # Each row names its `section`. Keys that are not in CSV_COLUMNS are left out.
+    csv_rows: Callable[[Process], Iterable[Row]] = lambda _: ()
+    # The keys of the process that `--top` shortens in JSON and CSV, with their new values.
+    top_rows: Callable[[Process, int], Row] = lambda *_: {}
+
+
+# Every output has its sections in this order.
+SECTIONS = (
+    Section(steps.paragraphs, csv_rows=steps.csv_rows),
+    Section(csv_rows=findings.csv_rows),
+    Section(totals.paragraphs, totals.summary, totals.csv_rows, totals.top_rows),
+    Section(lines.paragraphs, lines.summary, lines.csv_rows, lines.top_rows),
+    Section(counters.paragraphs, counters.summary, counters.csv_rows),
+)
+
+# Users' scripts may count on these positions, so a new column goes at the end.
+CSV_COLUMNS = (
+    *("section", "host", "pid", "rank", "name", "device", "share", "count", "total_ns", "mean_ns"),
+    *("median_ns", "min_ns", "max_ns", "bytes", "bytes_per_second", "layer", "domain", "gpu_ns"),
+    *("other_threads_gpu_ns", "kernels", "launches", "thread", "busy_ns", "span_ns", "busy_share"),
+    *("window", "start", "stop", "first_launch", "unfinished", "start_ns", "end_ns", "wall_ns"),
+    *("launches_per_step", "micro_batches", "warm_up", "complete", "mangled"),
+    *("file", "line", "function", "text", "wait_ns", "waits"),
+    *("metric", "value", "unit", "coverage", "bound", "saving_ns"),
+)
