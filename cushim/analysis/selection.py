@@ -67,7 +67,7 @@ class KernelPattern:
 
 @dataclass(frozen=True)
 class Selection:
-    """None, and no pattern, choose all."""
+    """A filter that is None, or has no pattern, lets everything through."""
 
     windows: Numbers | None = None
     ranks: Numbers | None = None

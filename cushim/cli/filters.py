@@ -1,4 +1,4 @@
-"""The options and habits that `report`, `export` and `diff` share."""
+"""The options and helpers that `report`, `export` and `diff` share."""
 
 import argparse
 import shutil
@@ -70,7 +70,7 @@ def selection_of(args: argparse.Namespace) -> "Selection":
 
 
 def table_size(args: argparse.Namespace) -> tuple[int, int | None]:
-    """Its width, and how many rows to show."""
+    """The width of a table, and how many of its rows to show."""
     width = shutil.get_terminal_size((_WIDTH_WITHOUT_TERMINAL, 0)).columns
     return width, TABLE_ROWS if args.top is None else args.top or None
 

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _render(report: "Report", args: argparse.Namespace) -> tuple[str, list[str]]:
-    """The text, and the warnings for stderr."""
+    """Returns the report's text, and the warnings that go to stderr."""
     from cushim.reports.data import render_csv, render_json
     from cushim.reports.layout import process_label
     from cushim.reports.text.report import render_table

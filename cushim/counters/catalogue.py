@@ -9,7 +9,8 @@ from cushim.counters.sampler import Sampler
 
 _OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PER_SECOND = ".sum.per_second"
-# By CUPTI's type: counter, ratio, throughput. Before CUDA 13 it names no endings itself.
+# These are for CUPTI's three types of metric: counter, ratio and throughput. Before CUDA 13 it
+# lists no endings itself.
 _USUAL_ENDINGS = ((_OF_PEAK, _PER_SECOND, ".sum", ".avg"), (".pct", ".ratio"), (_OF_PEAK,))
 
 
@@ -29,7 +30,7 @@ class Catalogue:
     metrics: Sequence[Metric]
 
     def matching(self, pattern: str) -> list[Metric]:
-        """Those with this text or glob in their name or description, or with this whole name."""
+        """The metrics with this text or glob in a name or description, or with this whole name."""
         glob = f"*{pattern.lower()}*"
         return [
             metric
@@ -42,11 +43,11 @@ class Catalogue:
         ]
 
     def nearest(self, name: str, count: int = 3) -> list[str]:
-        """Whole names, the best first."""
-        group, mark, rest = name.partition("__")
+        """The whole names that come closest to a name that is unknown, the best first."""
+        group, separator, rest = name.partition("__")
         stem, dot, ending = rest.partition(".")
         by_name = {metric.name: metric for metric in self.metrics}
-        base = group + mark + stem
+        base = group + separator + stem
         if base in by_name:
             endings = by_name[base].endings
             close = difflib.get_close_matches(dot + ending, endings, count, 0.5)

@@ -33,7 +33,7 @@ class SamplerError(CushimError):
 class Sampler:
     """`gpu` below is a UUID, or a number among the GPUs that `environment` makes visible."""
 
-    lib: Path  # of a folder of proxies
+    lib: Path  # the lib/ of a folder of proxies
     environment: Mapping[str, str]
     driver: Path | None = None
 
@@ -77,7 +77,7 @@ class Sampler:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         process, reply = None, b""
         try:
-            # One that is missing, dies or hangs will do so for the proxy too, which reports it.
+            # A sampler that is missing, dies or hangs will fail the proxy too, which reports it.
             with suppress(OSError):
                 with theirs:
                     ours.send(WISH_AHEAD)

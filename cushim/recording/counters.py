@@ -61,7 +61,7 @@ def load_samples(found: Scan) -> dict[tuple[int, int], Column]:
 
 
 def sample_batches(found: Scan) -> Iterator[dict[tuple[int, int], Column]]:
-    """The same a few at a time, less those that overlap an earlier batch."""
+    """Yields what `load_samples` gives in batches, without samples that overlap earlier ones."""
     for key, own in _sample_chunks(found).items():
         reached = 0
         for batch in batches(own):
@@ -78,7 +78,7 @@ def sampled_devices(recording: Recording) -> set[int]:
 
 
 def counters_of(recording: Recording) -> list[Counters]:
-    """One for each GPU whose sampler became ready, even if no sample came."""
+    """The samples of each GPU whose sampler became ready, even if none came."""
     described = {number(event, "device"): event for event in recording.events_of("counters")}
     return [_counters(recording, device, described[device]) for device in sorted(described)]
 

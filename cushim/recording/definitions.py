@@ -27,7 +27,7 @@ def position_type(count: int) -> np.dtype[np.generic]:
 
 
 class IdMap:
-    """Turns a file's ids into positions, and counts the ids that were never defined."""
+    """Maps a file's ids to positions, and counts the ids that were never defined."""
 
     def __init__(self, positions: Mapping[int, int], undefined: int) -> None:
         self.misses = 0

@@ -1,4 +1,4 @@
-"""A second core for large recordings. NumPy and zlib let go of the GIL while they work."""
+"""Uses a second core for large recordings. NumPy and zlib release the GIL while they work."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -162,7 +162,7 @@ def _store(columns: _Columns, first_row: int, values: _Columns) -> int:
 
 
 def times(raw: Column) -> Column:
-    # A cut chunk has no checksum to vouch for it, so any number may turn up here.
+    # A cut chunk has no checksum to vouch for it, so any number may appear here.
     bounded: Column = np.minimum(raw, np.uint64(NUMBER_LIMIT))
     return bounded.view(np.int64)
 
@@ -226,7 +226,7 @@ def _work(
     types: Mapping[str, DTypeLike],
     own_values: Callable[[Column], _Columns],
 ) -> tuple[_Columns, _Columns]:
-    """Finished and unfinished work. They fill one allocation from its two ends."""
+    """Returns the finished and the unfinished work, which fill one allocation from its ends."""
     front, back = 0, records.count
     columns = _allocate(
         back, {"device": np.uint16, "stream": np.uint32, "graph": np.uint32, **types}

@@ -47,7 +47,7 @@ class Batch:
         return rows
 
     def only(self, kept: Column) -> "Batch":
-        """Its chunks still describe their records, but no longer say where those lie."""
+        """The result's chunks still describe their records, but not where those lie in the file."""
         if kept.all():
             return self
         sizes = np.add.reduceat(kept, self.firsts(), dtype=np.int64) * self.records.itemsize

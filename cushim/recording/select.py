@@ -59,7 +59,7 @@ def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
 
 
 def only_kernels(recording: Recording, shapes: Column) -> Recording:
-    """Leaves out the kernels whose shape is not marked, and the calls that launched them alone."""
+    """Leaves out the kernels whose shape is not chosen, and the calls that launched them alone."""
     kernels = rows_of(recording.kernels, shapes[recording.kernels.shape])
     unfinished = rows_of(recording.unfinished_kernels, shapes[recording.unfinished_kernels.shape])
     launches = np.array([each.kind == Kind.KERNEL_LAUNCH for each in recording.entry_points])
@@ -86,7 +86,7 @@ def only_span(recording: Recording, first_ns: int, end_ns: int) -> Recording:
 
 
 def _only_calls(recording: Recording, kept: Column) -> Recording:
-    """No work may belong to a call that goes."""
+    """The caller must already have removed the work of the calls that are not kept."""
     row = np.empty(len(kept) + 1, recording.kernels.call.dtype)
     np.cumsum(kept, out=row[:-1])
     row -= 1

@@ -36,7 +36,7 @@ _NO_KEYS = np.zeros(0, np.int64)
 def read_or_slice(
     source: Source, open_files: ExitStack, windows: Container[int] | None
 ) -> tuple[Recording, "Slabs | None"]:
-    """A small recording whole, or a large one without its records and the slabs of `windows`."""
+    """Reads a small recording whole. A large one comes without its records, and with slabs."""
     with reading(source):
         reader = Reader(scan(source, open_files))
         if sum(each.size for own in reader.found.chunks.values() for each in own) <= WHOLE_BYTES:
@@ -69,7 +69,7 @@ class _Index:
             probes.append(start[-seen % stride :: stride].copy())
             seen += len(start)
         self._first, self._last, self._least, self._most = np.hstack(bounds)
-        self.probes = np.concatenate(probes)  # every so many records' start
+        self.probes = np.concatenate(probes)  # the start of one record in each stride
 
     def pick(self, span: _Span, keys: Column = _NO_KEYS) -> Iterator[Batch]:
         """The records that began in the span, or have one of the ascending keys."""
@@ -139,7 +139,7 @@ class Slabs:
         self._spans = list(pairwise(edges))
 
     def __iter__(self) -> Iterator[tuple[Recording, float]]:
-        """In order of time, each with the share of the slabs before it. They have no samples."""
+        """Yields the slabs in order of time, with the share that is done. They have no samples."""
         return ahead(
             (slab, at / len(self._spans))
             for at, span in enumerate(self._spans)
@@ -147,7 +147,7 @@ class Slabs:
         )
 
     def samples(self) -> Iterator[Recording]:
-        """Recordings with samples alone, each device's in order of time."""
+        """Yields recordings that have only samples. Each device's come in order of time."""
         with reading(self._source):
             for samples in sample_batches(self._reader.found):
                 yield self._chosen(replace(self.unfiltered, samples=samples))
@@ -164,7 +164,7 @@ class Slabs:
                 yield slab
 
     def _slab(self, span: _Span) -> Recording | int:
-        """Or the time at which to halve it, as a burst of graph launches can own much work."""
+        """Returns the slab, or a time at which to halve it if graph launches made it too large."""
         own = list(self._admitted.pick(span))
         keys = _sorted_keys(own)
         starts = np.concatenate([_NO_KEYS, *(times(batch.records["start"]) for batch in own)])

@@ -15,7 +15,7 @@ BLOCK_ROWS = 1 << 18
 
 
 class Spill:
-    """It is read and never mapped, so a full disk is an error and no page stays resident."""
+    """The file is read and never mapped, so a full disk is an error and no page stays resident."""
 
     def __init__(self, dtype: DTypeLike, open_files: ExitStack) -> None:
         self.dtype = np.dtype(dtype)

@@ -17,10 +17,10 @@ from cushim.recording.format import Kind, Layer
 Column = NDArray[Any]
 
 NO_CALL = -1
-# The first two of `Recording.frames`.
+# These are the first two rows of `Recording.frames`.
 NO_STACK = 0
 UNDEFINED_STACK = 1
-# The first two of `Recording.names`.
+# These are the first two of `Recording.names`.
 NO_NAME = 0
 UNDEFINED_NAME = 1
 
@@ -51,7 +51,7 @@ class Frames:
     A caller's row comes before its callees'. Equal stacks have one row.
     """
 
-    caller: Column  # in these, or NO_STACK
+    caller: Column  # a row of this table, or NO_STACK
     file: Column  # in Recording.names
     function: Column  # in Recording.names
     line: Column  # 0 if it has none
@@ -97,7 +97,7 @@ class Kernels(Work):
 
 @dataclass(frozen=True)
 class Copies(Work):
-    """Memsets too: their `kind` is `format.COPY_MEMSET`."""
+    """Memsets are rows here too, and their `kind` is `format.COPY_MEMSET`."""
 
     bytes: Column
     kind: Column
@@ -132,7 +132,7 @@ class Recording:
     calls: Calls
     kernels: Kernels
     copies: Copies
-    unfinished_kernels: Kernels  # marked so by the proxy; their times mean nothing
+    unfinished_kernels: Kernels  # they had not ended at the drain; their times mean nothing
     unfinished_copies: Copies
     ranges: Ranges
     samples: dict[tuple[int, int], Column]  # raw; `counters.counters_of` reads them

@@ -10,7 +10,7 @@ from cushim.recording.scan import Batch
 from cushim.recording.tables import NO_CALL, Calls, Column, EntryPoint
 
 NO_WINDOW = -1
-# Up to this many keys for each record, a table of them all is quicker than a search.
+# While there are at most this many keys for each record, a table is quicker than a search.
 _DENSE = 32
 
 
@@ -73,7 +73,7 @@ class Ties:
         call: Column
         if most - least < _DENSE * len(keys) and least <= self._keys[low]:
             table = np.full(most - least + 1, NO_CALL, self.call_type)
-            # Backwards, so that of calls with one key the first is left.
+            # It is filled backwards, so that the first of several calls with one key wins.
             table[self._keys[low:high][::-1] - least] = self._rows[low:high][::-1]
             call = table.take(keys - least)
             tied = (call != NO_CALL) & (keys != 0)

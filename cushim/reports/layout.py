@@ -26,11 +26,11 @@ def with_names(
     names: Sequence[tuple[str, str]],
     width: int,
 ) -> list[str]:
-    """Adds a last column to a grid. Each name comes with an identity, equal for one thing."""
+    """Adds a last column to a grid. Each name comes with a key that tells namesakes apart."""
     distinct = list(dict.fromkeys(names))
     room = width - len(lines[0]) - len(_GAP)
     longest = max(len(printable(name)) for name, _ in distinct)
-    # In a narrow terminal a line of its own serves a name better than a stump.
+    # In a narrow terminal a line of its own is better than a name that is cut very short.
     beside = room >= min(_MIN_NAME_WIDTH, max(longest, len(heading)))
     if not beside:
         room = max(width - 2 * len(INDENT), _MIN_NAME_WIDTH // 2)

@@ -154,7 +154,7 @@ def _lanes(table: Table, rows: Column) -> Column:
 def take_lanes(
     starts: Column, ends: Column, busy: list[tuple[int, int]], free: list[int]
 ) -> list[int]:
-    """Keeps two heaps up: `busy` has each taken lane after its end, and `free` the other lanes."""
+    """Updates two heaps: `busy` has an end and a lane for each taken lane, and `free` the rest."""
     chosen = []
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
         while busy and busy[0][0] <= start:

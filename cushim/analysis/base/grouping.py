@@ -49,7 +49,7 @@ def _is_one(groups: Column) -> bool:
 
 
 def bins_of(edges: Column, points: Column) -> Column:
-    """How many of the ascending edges lie at or before each point. Quick for ascending points."""
+    """How many of the ascending edges lie at or before each point. Ascending points are quick."""
     if len(points) < 2 or not (points[:-1] <= points[1:]).all():
         return np.searchsorted(edges, points, side="right")
     first, last = np.searchsorted(edges, points[[0, -1]], side="right")
@@ -128,7 +128,7 @@ def _run_starts(ordered: Column, shift: int) -> Column:
 
 
 def among(values: Column, others: Column) -> Column:
-    """As `np.isin`, which since NumPy 2.3 hashes, and takes a second for a million times."""
+    """Replaces `np.isin`, which hashes since NumPy 2.3 and takes a second for a million values."""
     if not len(others):
         return np.zeros(len(values), bool)
     others = np.sort(others, kind="stable")

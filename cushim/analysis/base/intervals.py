@@ -11,7 +11,7 @@ _FOREVER = np.iinfo(np.int64).max
 
 
 def make_disjoint(starts: Column, ends: Column) -> None:
-    """Turns intervals, in place, into as many ordered and disjoint ones with the same union.
+    """Replaces intervals, in place, by as many ordered and disjoint ones with the same union.
 
     How many intervals cover an instant depends only on how many have started and ended, so starts
     and ends can be sorted apart. Some of the resulting intervals are empty.

@@ -11,7 +11,8 @@ import numpy as np
 
 from cushim.recording.tables import Column
 
-PURITY = 0.9
+# A sample speaks for a label if this share of it lies in the label's intervals.
+_PURITY = 0.9
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Attribution:
 
 
 def disjoint_by_label(labels: Column, starts: Column, ends: Column) -> LabelledIntervals:
-    """Each label's union, as `intervals.make_disjoint` makes it for one."""
+    """Each label's union, as `make_disjoint` makes it for a single label."""
     by_start = np.lexsort((starts, labels))
     ends = ends[np.lexsort((ends, labels))]
     labels, starts = labels[by_start].astype(np.int64), starts[by_start]
@@ -65,9 +66,9 @@ def attribute(
     crowd = _inside(intervals, starts, ends) if exclusive else None
 
     def speaks(sample: Column | slice, own: Column) -> Column:
-        pure: Column = own >= PURITY * durations[sample]
+        pure: Column = own >= _PURITY * durations[sample]
         if crowd is not None:
-            pure &= crowd[sample] - own <= durations[sample] - PURITY * durations[sample]
+            pure &= crowd[sample] - own <= durations[sample] - _PURITY * durations[sample]
         return pure
 
     first = np.searchsorted(starts, intervals.starts)

@@ -39,7 +39,7 @@ class _Device:
     def rows(
         self, intervals: LabelledIntervals, names: Sequence[str], *, exclusive: bool = False
     ) -> list[CounterRow]:
-        """One for each name, which is that of the label at its position."""
+        """Gives a row for each label. A label is a position in `names`."""
         start = self.counters.start
         end = start + self.counters.duration
         found = attribute(start, end, self._values, intervals, len(names), exclusive=exclusive)
@@ -151,7 +151,7 @@ def _range_rows(recording: Recording, device: _Device) -> list[RangeCounters]:
 
 
 def _work_spans(recording: Recording, device: int) -> tuple[Column, Column, Column]:
-    """The ranges during which any thread launched work here, and its first start and last end."""
+    """The ranges in which any thread launched work on the GPU, and that work's start and end."""
     ranges = recording.ranges
     parts = []
     for work in (recording.kernels, recording.copies):

@@ -13,7 +13,7 @@ _PER_SECOND = ".sum.per_second"
 _LABELS = {
     "sm__cycles_active" + _OF_PEAK: "SM",
     "sm__pipe_tensor_cycles_active_realtime" + _OF_PEAK: "Tensor",
-    "sm__pipe_shared_cycles_active_realtime" + _OF_PEAK: "Tensor",  # Turing's, with FP16
+    "sm__pipe_shared_cycles_active_realtime" + _OF_PEAK: "Tensor",  # Turing's; includes FP16
     "dram__read_throughput" + _OF_PEAK: "DRAM read",
     "dram__write_throughput" + _OF_PEAK: "DRAM write",
     "dramc__read_throughput" + _OF_PEAK: "DRAM read",

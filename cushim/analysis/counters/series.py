@@ -30,7 +30,7 @@ class Series:
         return f"{self.metric['label']} ({unit})" if unit else self.metric["label"]
 
     def as_line(self, in_gaps: float) -> tuple[Column, Column]:
-        """Times and the values that hold from each, with `in_gaps` where no sample follows."""
+        """Times, and the value from each time on. It is `in_gaps` where no sample follows."""
         ends = self.start + self.duration
         gaps = np.flatnonzero(ends < np.append(self.start[1:], np.iinfo(np.int64).max))
         values = np.insert(self.value.astype(np.float64), gaps + 1, in_gaps)

@@ -22,19 +22,19 @@ class _Process(TypedDict):
 
 
 def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
-    """Largest saving first. `processes` are positions, and the figures are the first one's."""
+    """The largest saving comes first. A finding's figures are those of its first process."""
     by_kind: dict[str, list[tuple[int, Finding]]] = defaultdict(list)
     for position, process in enumerate(processes):
         for finding in process["findings"]:
             by_kind[finding["kind"]].append((position, finding))
     peers = _peers(processes)
-    talkers = {at for at, split in peers.items() if split["working"][COMMUNICATION]}
-    findings = _slow_ranks(processes, peers, talkers)
+    communicating = {at for at, split in peers.items() if split["working"][COMMUNICATION]}
+    findings = _slow_ranks(processes, peers, communicating)
     for kind, found in by_kind.items():
         found.sort(key=lambda each: -each[1]["saving_share"])
-        if kind == COMMUNICATION and talkers:
+        if kind == COMMUNICATION and communicating:
             # Whatever a rank spends there beyond the least of all is a wait for a slower one.
-            if talkers - {position for position, _ in found}:
+            if communicating - {position for position, _ in found}:
                 continue
             found.reverse()
         findings.append({**found[0][1], "processes": [position for position, _ in found]})
@@ -42,7 +42,7 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
 
 
 def _peers(processes: Sequence[_Process]) -> dict[int, TimeSplit]:
-    """The ranks of one job. Where a rank repeats these are several jobs, and there are none."""
+    """The ranks of one job, by position. A repeated rank means several jobs, and so no peers."""
     peers = {
         position: process["time"]
         for position, process in enumerate(processes)
@@ -53,12 +53,15 @@ def _peers(processes: Sequence[_Process]) -> dict[int, TimeSplit]:
 
 
 def _slow_ranks(
-    processes: Sequence[_Process], peers: dict[int, TimeSplit], talkers: set[int]
+    processes: Sequence[_Process], peers: dict[int, TimeSplit], communicating: set[int]
 ) -> list[JobFinding]:
-    if len(talkers) > 1:
+    if len(communicating) > 1:
         # Ranks that communicate take equally long, and the others wait for the slow one inside
         # their communication kernels.
-        own = {at: 1 - peers[at]["working"][COMMUNICATION] / peers[at]["time_ns"] for at in talkers}
+        own = {
+            at: 1 - peers[at]["working"][COMMUNICATION] / peers[at]["time_ns"]
+            for at in communicating
+        }
     else:
         # Only steps of equal length are sure to be the same piece of work.
         periods = {
@@ -78,7 +81,7 @@ def _slow_ranks(
     split, share = peers[slow[0]], own[slow[0]] - usual
     ranks = runs(processes[at]["rank"] or 0 for at in slow)
     mine, theirs = (duration(each * split["time_ns"]) for each in (own[slow[0]], usual))
-    if len(talkers) > 1:
+    if len(communicating) > 1:
         text = (
             f"Rank {processes[slow[0]]['rank']} spends {mine}{' per step' * bool(split['steps'])} "
             f"outside communication, and a usual rank {theirs}. The others wait for it "

@@ -15,7 +15,9 @@ from cushim.recording.tables import Calls, Column, Recording, Work
 # Beyond this many launches, runs of steps from all over the recording stand for the rest.
 _SAMPLE = 200_000
 _RUNS = 8
+# A window's last step is left out only if this many others remain.
 _ENOUGH_STEPS = 3
+# A step of over this many times the median is left out, if there are no more than so many of them.
 _OUTLIER = 3
 _MAX_OUTLIERS = 2
 
@@ -47,7 +49,7 @@ def choose_spans(recording: Recording, steps: TimedSteps | None) -> Spans | None
 
 
 def _launches_of_unknown_work(recording: Recording) -> Column:
-    """The GPU would look idle while it ran these."""
+    """The rows of launches that ran but have no GPU times, so that the GPU would look idle."""
     calls = recording.calls
     unknown = calls_of(recording, Kind.KERNEL_LAUNCH) & ~has_work(len(calls), recording.kernels)
     unknown |= calls_of(recording, Kind.GRAPH_LAUNCH) & (calls.flags & CALL_TIMED == 0)

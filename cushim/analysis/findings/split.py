@@ -22,13 +22,13 @@ from cushim.recording.format import COPY_MEMSET, Kind
 from cushim.recording.select import rows_of
 from cushim.recording.tables import NO_CALL, Calls, Column, Copies, Kernels, Recording, Work
 
-# Below this a copy's time is nearly all latency, and the driver stages it without waiting.
+# Below this size a copy's time is nearly all latency, and the driver stages it without waiting.
 SMALL_COPY_BYTES = 64 << 10
 _MANY_SMALL_COPIES = 8
 # The host is silent for this long only if it does something other than launching.
 _PAUSE_NS = 1_000_000
 _PAUSE_BEFORE_UPLOAD_NS = 200_000
-# From a call's return to the start of its work on an idle GPU.
+# This long passes from a call's return to the start of its work on an idle GPU.
 _LAUNCH_LATENCY_NS = 5_000
 # The most that one wait is blamed for beyond its own length: waking up, and launching again.
 _RESTART_NS = 50_000
@@ -37,7 +37,7 @@ _SHORT_GAP_NS = 10_000
 
 @dataclass(frozen=True)
 class Cause:
-    """`ns` is the time that is put down to it. The rest is evidence, over all of the spans."""
+    """`ns` is the time that the cause is blamed for. The rest is evidence, over all the spans."""
 
     ns: int
     count: int = 0
@@ -84,7 +84,7 @@ def _is_pageable(copies: Copies) -> Column:
 
 
 def _small_copies(copies: Copies, spans: Spans) -> Column:
-    """Small downloads are not among them: what those cost is the wait for their result."""
+    """Picks small uploads, if there are many. A small download costs only its wait."""
     small = (copies.bytes <= SMALL_COPY_BYTES) & np.isin(copies.kind, UPLOADS)
     many: Column = small & (np.count_nonzero(small) >= _MANY_SMALL_COPIES * max(spans.steps, 1))
     return many
@@ -101,10 +101,10 @@ def _working(
 ) -> tuple[dict[str, Cause], Intervals]:
     """Computing comes first: communication and copies count only where nothing hides them."""
     kinds = kinds_of_shapes(recording)[kernels.shape]
-    talks = kinds == KINDS.index(COMMUNICATION)
-    busy = _time_of(kernels, ~talks) & spans.time
+    communicates = kinds == KINDS.index(COMMUNICATION)
+    busy = _time_of(kernels, ~communicates) & spans.time
     # Kernels that overlap share the time in proportion to their lengths.
-    totals = np.bincount(kinds[~talks], kernels.duration[~talks], len(KINDS))
+    totals = np.bincount(kinds[~communicates], kernels.duration[~communicates], len(KINDS))
     edges = np.round(np.cumsum(totals) / max(totals.sum(), 1) * busy.length).astype(np.int64)
     sizes, counts = np.diff(edges, prepend=0), np.bincount(kinds, minlength=len(KINDS))
     working = {kind: Cause(int(sizes[at]), int(counts[at])) for at, kind in enumerate(KINDS)}
@@ -114,8 +114,10 @@ def _working(
         before, busy = busy.length, busy | (time & spans.time)
         return busy.length - before
 
-    own_ns = int(kernels.duration[talks].sum())
-    working[COMMUNICATION] = Cause(exposed(_time_of(kernels, talks)), int(talks.sum()), own_ns)
+    own_ns = int(kernels.duration[communicates].sum())
+    working[COMMUNICATION] = Cause(
+        exposed(_time_of(kernels, communicates)), int(communicates.sum()), own_ns
+    )
     pageable, small = _is_pageable(copies), _small_copies(copies, spans)
     with_host = np.isin(copies.kind, UPLOADS + DOWNLOADS)
     for name, chosen in (
@@ -129,7 +131,7 @@ def _working(
 
 
 class _Idle:
-    """Each cause in turn takes its time out of what is left."""
+    """One cause after another takes its time out of the idle time that is left."""
 
     def __init__(
         self, recording: Recording, spans: Spans, kernels: Kernels, copies: Copies, busy: Intervals
@@ -143,7 +145,7 @@ class _Idle:
         self._kinds = driver_kinds(recording)[self._calls.entry]
         allocates = [role_by_name(each.name) == "ALLOCATE" for each in entries]
         self._allocates = np.array(allocates)[self._calls.entry]
-        # A watchdog's or a loader's waits hold no launch back.
+        # Only launching threads count, since a watchdog's or a loader's waits delay no launch.
         self._launches = launches = np.isin(self._kinds, LAUNCHES)
         launchers = np.unique(self._calls.thread[launches if launches.any() else slice(None)])
         self._of_launcher = np.isin(self._calls.thread, launchers)
@@ -156,13 +158,13 @@ class _Idle:
         causes["pageable_copies"] = self._pageable_copies()
         causes |= self._pauses()
         causes["small_copies"] = self._small_copies()
-        # A host that had not been held while the GPU worked would have spent that time launching
+        # A host that had not been blocked while the GPU worked would have spent that time launching
         # ahead. That would fill as much of the idle time that is left, wherever it lies.
         rest = self._left.length
-        held = (_time_of(self._calls, self._allocates) & self._busy).length
+        blocked = (_time_of(self._calls, self._allocates) & self._busy).length
         waits = self._waits()
-        causes["allocation"] = replace(allocation, ns=allocation.ns + min(held, rest))
-        rest -= min(held, rest)
+        causes["allocation"] = replace(allocation, ns=allocation.ns + min(blocked, rest))
+        rest -= min(blocked, rest)
         causes["waits"] = replace(waits, ns=min(waits.ns, rest))
         causes["launches"] = Cause(rest - min(waits.ns, rest), len(self._left))
         return causes

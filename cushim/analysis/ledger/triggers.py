@@ -13,7 +13,7 @@ from cushim.text import clip, counted, duration
 
 _SUGGESTIONS = 3
 _NAME_WIDTH = 60
-# The proxy lists no more names than this.
+# The proxy lists no more names than this; see the `seen` event in docs/format.md.
 _MAX_SEEN = 4096
 
 

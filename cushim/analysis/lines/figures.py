@@ -8,7 +8,7 @@ import numpy as np
 from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.grouping import blocks, share, sums
 from cushim.analysis.lines.costs import Costs, stack_costs
-from cushim.analysis.lines.files import Sources, is_own, short_names
+from cushim.analysis.lines.files import SourceFiles, is_own, short_names
 from cushim.analysis.lines.model import Figures, FunctionRow, LineRow, Python
 from cushim.analysis.steps.figures import timed_steps
 from cushim.analysis.steps.find import NO_STEP, Steps
@@ -19,7 +19,7 @@ _Row = TypeVar("_Row", LineRow, FunctionRow)
 
 
 def python_figures(basis: Basis) -> Python | None:
-    """None unless stacks were asked for. Figures per step are means over the steps past warm-up."""
+    """None unless stacks were asked for. A figure per step is a mean over the steady steps."""
     if not basis.recording.measures("python"):
         return None
     timed = basis.result(timed_steps)
@@ -38,7 +38,7 @@ def python_figures(basis: Basis) -> Python | None:
 
 
 class _Stacks:
-    """Its columns have one row for each of the recording's frames."""
+    """The recording's stacks. Each column has one row for each of the recording's frames."""
 
     def __init__(self, recording: Recording, steps: Steps | None) -> None:
         self.frames = frames = recording.frames
@@ -81,7 +81,7 @@ class _Stacks:
 
 
 def _steady(recording: Recording, steps: Steps) -> tuple[int, Costs]:
-    """The steps past warm-up, and their costs. Those recalled by `slow-step:` have no stacks."""
+    """The number of steady steps that have stacks, and their costs. The ring keeps no stacks."""
     calls = recording.calls
     chosen = np.empty(len(calls), bool)
     counted = np.zeros(len(steps), bool)
@@ -126,10 +126,10 @@ def _line_rows(stacks: _Stacks) -> Iterator[LineRow]:
     rows = np.flatnonzero(charged != NO_STACK)
     charged, rows = charged[rows], rows % len(frames)
     firsts, groups = _groups(frames.file[charged], frames.line[charged], frames.function[charged])
-    # Callers come first, so a mark in a later row lies between the line and the call.
+    # Callers come first, so a WAITS frame in a later row lies between the line and the call.
     waited = _nearest(frames, frames.mark == Mark.WAITS)[rows] > charged
     others = sums(groups[waited], stacks.costs.gpu_ns[rows[waited]], len(firsts))
-    sources = Sources()
+    sources = SourceFiles()
     figures = stacks.figures(rows, groups, len(firsts), totals=False)
     for frame, other, each in zip(charged[firsts].tolist(), others.tolist(), figures, strict=True):
         file, line = stacks.names[frames.file[frame]], int(frames.line[frame])

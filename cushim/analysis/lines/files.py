@@ -9,7 +9,7 @@ from importlib.util import decode_source
 
 _MAX_SOURCE_BYTES = 4 << 20
 _MAX_TEXT = 200
-# All that precedes a library's own part of a path. The last is torch.compile's generated code.
+# Matches what precedes a library's own part of a path. torchinductor_* has torch.compile's code.
 _LIBRARY = re.compile(r".*/((site|dist)-packages|lib(64)?/python3[\d.]*t?|torchinductor_[^/]*)/")
 _TYPED_IN = ("<stdin>", "<python-input-", "<ipython-input-")
 
@@ -46,7 +46,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
             kept[path] += 1
 
 
-class Sources:
+class SourceFiles:
     """Gives a line's text only from a file that is, byte for byte, the one that ran."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ def _read(path: str, source_sum: int) -> list[str]:
             return []
         with open(path, "rb") as file:
             source = file.read(_MAX_SOURCE_BYTES)
-        # Not splitlines, which also splits where Python's own count of lines does not.
+        # splitlines would also split at characters that Python does not count as ending a line.
         return decode_source(source).split("\n") if zlib.crc32(source) == source_sum else []
     except (OSError, SyntaxError, ValueError, LookupError):
         return []

@@ -57,7 +57,7 @@ def _frame_labels(recording: Recording) -> list[str]:
 def _totals(
     recording: Recording, work: Work, kinds: Column, leaf_of: Column
 ) -> Iterator[tuple[int, int, int]]:
-    """Stack, leaf and time, for each pair that occurs. A record's leaf is `leaf_of` its kind."""
+    """Yields each stack and leaf that occur, with their time. A row's leaf is `leaf_of[kind]`."""
     keys: list[Column] = [np.zeros(0, np.int64)]
     totals: list[Column] = [np.zeros(0, np.int64)]
     for rows in blocks(len(work)):

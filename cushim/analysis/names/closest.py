@@ -36,7 +36,7 @@ def closest(pattern: str, names: Sequence[str], count: int) -> list[tuple[str, s
 
 
 def _code_points(text: str) -> Column:
-    """With ASCII in lower case. `str.lower` can change a text's length."""
+    """Only ASCII is put in lower case, since `str.lower` can change a text's length."""
     points = np.frombuffer(text.encode("utf-32-le"), "<u4")
     return np.where((points >= ord("A")) & (points <= ord("Z")), points | 0x20, points)
 

@@ -24,7 +24,7 @@ _LONG_WORD = 8
 
 
 def shorten(names: Sequence[str], width: int) -> list[str]:
-    """Printable names of at most `width` cells. Entries are different kernels, and stay apart."""
+    """Printable names of at most `width` cells. Each entry is a kernel, and gets its own name."""
     full = [printable(name) for name in names]
     short = [_simplify(name, width) for name in full]
     families: dict[str, list[int]] = defaultdict(list)
@@ -76,16 +76,16 @@ def _fit(short: list[str], family: Sequence[int], names: Sequence[str], width: i
     """Stores in `short` each of a family's names, cut down with the others in mind."""
     tokens = [_tokens(name, width) for name in names]
     # Numbering a token's occurrences tells <64, 128> from <128, 128>.
-    marks = [_numbered(each) for each in tokens]
+    numbered = [_numbered(each) for each in tokens]
     holders: dict[tuple[str, int], set[int]] = defaultdict(set)
-    for member, own in enumerate(marks):
-        for mark in own:
-            holders[mark].add(member)
+    for member, own in enumerate(numbered):
+        for token in own:
+            holders[token].add(member)
     for member, (position, name) in enumerate(zip(family, names, strict=True)):
         if cells(name) <= width:
             short[position] = name
         else:
-            sharers = [holders[mark] for mark in marks[member]]
+            sharers = [holders[token] for token in numbered[member]]
             short[position] = _elide(tokens[member], sharers, width)
 
 
@@ -100,11 +100,11 @@ def _tokens(name: str, width: int) -> list[str]:
 
 def _numbered(tokens: Sequence[str]) -> list[tuple[str, int]]:
     seen: Counter[str] = Counter()
-    marks = []
+    numbered = []
     for token in tokens:
         seen[token] += 1
-        marks.append((token, seen[token]))
-    return marks
+        numbered.append((token, seen[token]))
+    return numbered
 
 
 def _elide(tokens: Sequence[str], sharers: Sequence[set[int]], width: int) -> str:

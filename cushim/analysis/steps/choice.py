@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cushim.analysis.steps.cycles import (
-    RICH_KERNELS,
     Cycle,
     Traits,
     find_cycles,
@@ -15,26 +14,73 @@ from cushim.analysis.steps.cycles import (
     traits_of,
 )
 from cushim.analysis.steps.sequence import Sequence
+from cushim.analysis.steps.thresholds import (
+    FEW_LAUNCHES,
+    LOADING_LASTS_MS,
+    OUTER_EXTRA_KERNELS,
+    PLAIN_LASTS_MS,
+    PLAIN_LASTS_TURNS,
+    PLAUSIBLE_MICRO_BATCHES,
+    RICH_KERNELS,
+    RICH_LASTS_MS,
+    RICH_LASTS_TURNS,
+)
 from cushim.recording.tables import Column
 
 _OPTIMIZER = re.compile(r"multi_tensor_apply|adam|sgd|optimizer", re.IGNORECASE)
-_MAX_MICRO_BATCHES = 256
-# With more than this, extra kernels alone are as likely to be logging as an optimizer.
-_PLAUSIBLE_MICRO_BATCHES = 8
-_FEW_LAUNCHES = 4
-_MIN_PLAIN_TURNS = 7
 _MILLISECOND = 1_000_000
+
+# A cycle lies around another only if it is this much longer, which is well beyond what changing
+# shapes do to one cycle's length.
+OUTER_PERIOD_RATIO = 1.5
+# Two cycles describe the same stretch of the run if one covers this share of the other's launches.
+# The rest is the cut turns at their two ends.
+SAME_STRETCH_SHARE = 0.9
+# Time alone would favour a few slow turns of warm-up, and turns alone would favour evaluation. So
+# the main cycle is the one with the most time, of those with this share of the highest turn count.
+_MAIN_TURNS_SHARE = 0.25
+# A cycle with less than this share of the main one's launches is a passing phase of the run, and
+# can be neither its micro-batch nor its step.
+_PEER_SHARE = 0.5
+# A cycle with no telling sign needs this many turns, since fewer are as likely to be layers.
+_MIN_PLAIN_TURNS = 7
+# A cycle's first and last turns are cut or irregular, so it fills a sequence if it comes within
+# this many periods of the ends.
+_EDGE_PERIODS = 2
+
+# Without names, unrelated launches look alike, and so a cycle must prove much more. Its exact turns
+# must make up these shares of all launches and of its own turns, and it must reach this far.
+_UNNAMED_LAUNCH_SHARE = 0.7
+_UNNAMED_EXACT_SHARE = 0.8
+_UNNAMED_REACH = 0.95
+
+# A landmark is regular if this share of its gaps are alike, which leaves room for warm-up and
+# evaluation. Chance rarely gives the regular landmarks of one cycle this many turns between them.
+_REGULAR_SHARE = 0.7
+_BEYOND_CHANCE_TURNS = 16
+
+# A cycle of more turns than this is likelier to be an epoch than one step of an optimizer.
+_MAX_MICRO_BATCHES = 256
+# This share of the steps must have the same number of micro-batches. An epoch's last has fewer.
+_SAME_SIZE_SHARE = 0.75
+# The first micro-batch is short in every step, so only this much allowance is made for noise.
+_ALWAYS_SHORT_SHARE = 0.9
+# An optimizer's own kernels make at least one in this many of the launches that it adds, whereas
+# evaluation adds launches mostly of kernels that every turn has.
+_LAUNCHES_PER_OWN_LAUNCH = 2
+# A kernel that only a passing shape needed is unlikely to be in this many turns in a row.
+_RECENT_TURNS = 4
 
 
 @dataclass(frozen=True)
 class Choice:
     step: Cycle
     inner: Cycle  # the micro-batch, or the step itself
-    telling: bool  # it has more to show than that it went on
+    telling: bool  # it has a sign of being a step, beyond having lasted
 
 
 def choose(sequence: Sequence, *, named: bool) -> Choice | None:
-    """`named` says that tokens are still names."""
+    """`named` says that the tokens stand for kernels' names, and not for pairs of launches."""
     cycles = [(cycle, traits_of(sequence, cycle)) for cycle in find_cycles(sequence)]
     cycles = [(cycle, traits) for cycle, traits in cycles if traits.whole and _is_no_fluke(cycle)]
     telling = [(cycle, traits) for cycle, traits in cycles if _is_telling(cycle, traits)]
@@ -42,16 +88,18 @@ def choose(sequence: Sequence, *, named: bool) -> Choice | None:
     lasting = [(cycle, traits) for cycle, traits in cycles if _lasts(sequence, cycle, traits)]
     if not (telling or lasting):
         return None
-    # Time alone would favour a few slow turns of warm-up, and turns alone evaluation.
     most = max(cycle.turns for cycle, _ in telling or lasting)
     main, _ = max(
         telling or lasting,
-        key=lambda each: (4 * each[0].turns >= most, each[0].turns * each[1].turn_ns),
+        key=lambda each: (
+            each[0].turns >= _MAIN_TURNS_SHARE * most,
+            each[0].turns * each[1].turn_ns,
+        ),
     )
     peers = [
         cycle
         for cycle, _ in telling or lasting
-        if main.overlaps(cycle.begins) and 2 * cycle.launches > main.launches
+        if main.overlaps(cycle.begins) and cycle.launches > _PEER_SHARE * main.launches
     ]
     inner = min([main, *peers], key=lambda cycle: cycle.period)
     for outer, traits in sorted(cycles, key=lambda each: each[0].period):
@@ -61,14 +109,14 @@ def choose(sequence: Sequence, *, named: bool) -> Choice | None:
 
 
 def choose_unnamed(sequence: Sequence) -> Choice | None:
-    """Without kernels' names, only a cycle that is exact, waits and holds most launches will do."""
+    """Without kernels' names, only a cycle that is exact, waits and has most launches will do."""
     exact = [
         cycle
         for cycle in find_cycles(sequence)
         if cycle.period > 1
-        and _exact_turns(cycle) * cycle.period > 0.7 * len(sequence)
-        and _exact_turns(cycle) > 0.8 * cycle.turns
-        and cycle.ends[-1] + 2 * cycle.period > 0.95 * len(sequence)
+        and _exact_turns(cycle) * cycle.period > _UNNAMED_LAUNCH_SHARE * len(sequence)
+        and _exact_turns(cycle) > _UNNAMED_EXACT_SHARE * cycle.turns
+        and cycle.ends[-1] + _EDGE_PERIODS * cycle.period > _UNNAMED_REACH * len(sequence)
         and traits_of(sequence, cycle).waits
     ]
     step = min(exact, key=lambda cycle: cycle.period, default=None)
@@ -83,8 +131,10 @@ def _is_no_fluke(cycle: Cycle) -> bool:
     """Among thousands of kernels, a few come back at about one distance by chance."""
     if _exact_turns(cycle) >= max(2, cycle.turns / 2):
         return True
-    regular = [each.turns for each in cycle.landmarks if each.turns > 0.7 * (len(each.at) - 1)]
-    return sum(regular) >= 16 and (
+    regular = [
+        each.turns for each in cycle.landmarks if each.turns > _REGULAR_SHARE * (len(each.at) - 1)
+    ]
+    return sum(regular) >= _BEYOND_CHANCE_TURNS and (
         max(regular) >= _MIN_PLAIN_TURNS or 2 * len(regular) > len(cycle.landmarks)
     )
 
@@ -100,13 +150,13 @@ def _is_telling(cycle: Cycle, traits: Traits) -> bool:
 
 
 def _is_layer(inner: tuple[Cycle, Traits], outer: tuple[Cycle, Traits]) -> bool:
-    """A layer can hold a loop too. The step around it has many kernels more."""
+    """A layer can have a loop inside it too. The step around it has many kernels more."""
     traits = inner[1]
     return (
         not (traits.graph or traits.waits or traits.hands_over)
         and outer[0].overlaps(inner[0].begins)
-        and outer[0].launches > 0.9 * inner[0].launches
-        and outer[1].kernels >= traits.kernels + 2 * _FEW_LAUNCHES
+        and outer[0].launches > SAME_STRETCH_SHARE * inner[0].launches
+        and outer[1].kernels >= traits.kernels + OUTER_EXTRA_KERNELS
     )
 
 
@@ -115,19 +165,18 @@ def _lasts(sequence: Sequence, cycle: Cycle, traits: Traits) -> bool:
     if cycle.turns < _MIN_PLAIN_TURNS:
         return False
     kernels = np.count_nonzero(np.bincount(sequence.token[cycle.begins[0] : cycle.ends[-1]]))
-    if not traits.rich and kernels > 2 * cycle.period + _FEW_LAUNCHES:
-        return False  # candidates being tried, between the same few helpers
+    if not traits.rich and kernels > 2 * cycle.period + FEW_LAUNCHES:
+        return False  # Autotuning is trying variants between the same few helpers.
     loading = traits.copies and traits.waits and not traits.rich and not _downloads(sequence, cycle)
-    needed_ns = (2000 if loading else 250 if traits.rich else 100) * _MILLISECOND
+    needed_ms = LOADING_LASTS_MS if loading else RICH_LASTS_MS if traits.rich else PLAIN_LASTS_MS
     # Short windows on one part of each step hold a few of its layers apiece.
     windows = 1 + np.count_nonzero(np.diff(sequence.window[cycle.begins]))
     turns_needed = _MIN_PLAIN_TURNS * int(windows)
-    alone = cycle.begins[0] <= 2 * cycle.period and cycle.ends[-1] + 2 * cycle.period >= len(
-        sequence
-    )
+    edge = _EDGE_PERIODS * cycle.period
+    alone = cycle.begins[0] <= edge and cycle.ends[-1] + edge >= len(sequence)
     return (
-        cycle.turns * traits.turn_ns >= needed_ns
-        or (cycle.turns >= (256 if traits.rich else 4096) and not loading)
+        cycle.turns * traits.turn_ns >= needed_ms * _MILLISECOND
+        or (cycle.turns >= (RICH_LASTS_TURNS if traits.rich else PLAIN_LASTS_TURNS) and not loading)
         or (traits.waits and not loading and 2 * cycle.launches > len(sequence))
         or (bool(alone) and cycle.period > 1 and not loading and cycle.turns >= turns_needed)
     )
@@ -145,13 +194,15 @@ def _accumulates(
     sequence: Sequence, inner: Cycle, outer: Cycle, *, named: bool, threaded: bool
 ) -> bool:
     """Whether `outer` is an optimizer's step, and not logging, evaluation or an epoch."""
-    if outer.period < 1.5 * inner.period or 4 * outer.launches < 2 * inner.launches:
+    if outer.period < OUTER_PERIOD_RATIO * inner.period:
+        return False
+    if outer.launches < _PEER_SHARE * inner.launches:
         return False
     at = min(inner.landmarks, key=lambda each: len(each.at) - each.turns).at
     firsts = np.searchsorted(at, outer.begins)
     sizes = np.searchsorted(at, outer.ends) - firsts
     size = median(sizes)
-    if not 2 <= size <= _MAX_MICRO_BATCHES or np.mean(sizes == size) < 0.75:
+    if not 2 <= size <= _MAX_MICRO_BATCHES or np.mean(sizes == size) < _SAME_SIZE_SHARE:
         return False
     firsts = firsts[(sizes == size) & (firsts + size < len(at))]
     if not len(firsts):
@@ -171,22 +222,21 @@ def _accumulates(
         return False
     # The first micro-batch has no gradients to add to, and so is shorter than the rest.
     # So is the pass over a prompt, but that has kernels of its own, and no backward thread.
-    plain = size <= _PLAUSIBLE_MICRO_BATCHES and not np.isin(turns[lengths.argmin()], own).any()
+    plain = size <= PLAUSIBLE_MICRO_BATCHES and not np.isin(turns[lengths.argmin()], own).any()
     if size > 2 and (threaded or plain) and _is_always_short(at, firsts, size):
         return True
     extra = lengths.max() - lengths.min()
     own_launches = sum(np.count_nonzero(np.isin(turn, own)) for turn in turns)
-    if extra < _FEW_LAUNCHES or len(own) < 2 or size > _PLAUSIBLE_MICRO_BATCHES:
+    if extra < FEW_LAUNCHES or len(own) < 2 or size > PLAUSIBLE_MICRO_BATCHES:
         return False
-    if size == 2 and len(own) >= _FEW_LAUNCHES and similar(lengths, inner.period).all():
+    if size == 2 and len(own) >= FEW_LAUNCHES and similar(lengths, inner.period).all():
         return True
-    # Evaluation adds launches too, but mostly of kernels that every turn has.
-    return bool(extra <= min(2 * own_launches, inner.period))
+    return bool(extra <= min(_LAUNCHES_PER_OWN_LAUNCH * own_launches, inner.period))
 
 
 def _in_every_turn(sequence: Sequence, cycle: Cycle) -> Column:
-    """Tokens of the last few turns. A kernel that a passing shape needed is not among them."""
-    turns = zip(cycle.begins[-4:], cycle.ends[-4:], strict=True)
+    """The tokens that each of the last few turns has."""
+    turns = zip(cycle.begins[-_RECENT_TURNS:], cycle.ends[-_RECENT_TURNS:], strict=True)
     found = [np.unique(sequence.token[begin:end]) for begin, end in turns]
     tokens, counts = np.unique(np.concatenate(found), return_counts=True)
     lasting: Column = tokens[counts == len(found)]
@@ -196,8 +246,8 @@ def _in_every_turn(sequence: Sequence, cycle: Cycle) -> Column:
 def _is_always_short(at: Column, firsts: Column, size: int) -> bool:
     """Whether one micro-batch, in one place, is shorter than the usual one in most steps."""
     lengths = np.diff(at)[firsts[:, None] + np.arange(size)]
-    short = lengths + _FEW_LAUNCHES <= np.median(lengths, axis=1, keepdims=True)
-    return bool((short.mean(axis=0) > 0.9).any())
+    short = lengths + FEW_LAUNCHES <= np.median(lengths, axis=1, keepdims=True)
+    return bool((short.mean(axis=0) > _ALWAYS_SHORT_SHARE).any())
 
 
 def _has_optimizer(sequence: Sequence, tokens: Column) -> bool:

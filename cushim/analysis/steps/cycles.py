@@ -9,13 +9,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cushim.analysis.steps.sequence import Sequence
+from cushim.analysis.steps.thresholds import (
+    INNER_REPEATS,
+    INNER_SPAN_DIVISOR,
+    RICH_KERNELS,
+    TOLERANCE,
+)
 from cushim.recording.tables import Column
 
-TOLERANCE = 0.25
+# Judging a cycle is costly, so only this many are kept of the most frequent, and of the largest.
 _MAX_CYCLES = 48
+# A cycle's traits are judged on this many turns, and it has those that this share of them show.
 _TURNS_LOOKED_AT = 5
-RICH_KERNELS = 8
-_INNER_TURNS = 4
+_TRAIT_SHARE = 0.6
+# A landmark has its usual gap in this share of its gaps, which leaves room for evaluation.
+_LANDMARK_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Landmark:
     at: Column  # all its positions
     period: int
     regular: Column  # for each gap in `at`: whether it is about `period`
-    turns: int  # how many are
+    turns: int  # how many gaps are regular
 
 
 @dataclass
@@ -64,7 +72,7 @@ class Traits:
     graph: bool
     waits: bool
     copies: bool
-    hands_over: bool  # to another thread
+    hands_over: bool  # its launches pass from one thread to another
     nested: bool
     turn_ns: float
     kernels: int
@@ -76,7 +84,7 @@ def similar(lengths: Column | int, period: int) -> Column:
 
 
 def median(values: Column) -> int:
-    """One of the values: the lower, of two in the middle."""
+    """Always one of the values: of two in the middle, it is the lower."""
     middle = (len(values) - 1) // 2
     # Lengths of steps are mostly equal, which is the slowest case for a partition.
     guess = values[middle]
@@ -86,7 +94,7 @@ def median(values: Column) -> int:
 
 
 def find_cycles(sequence: Sequence) -> list[Cycle]:
-    """Those that hold the most launches, and those that turn most often."""
+    """Finds the cycles that have the most turns, and those that have the most launches."""
     cycles: list[Cycle] = []
     for landmark in sorted(_landmarks(sequence), key=lambda each: (-each.turns, each.at[0])):
         for cycle in cycles:
@@ -121,7 +129,10 @@ def _landmarks(sequence: Sequence) -> list[Landmark]:
                 continue
             during = slice(turns[0], turns[-1] + 1)
             chances = gaps[during][in_one_window[during]]
-            if len(turns) > 0.6 * len(chances) and 3 * gaps[turns].sum() > chances.sum():
+            if (
+                len(turns) > _LANDMARK_SHARE * len(chances)
+                and 3 * gaps[turns].sum() > chances.sum()
+            ):
                 found.append(Landmark(token, at, median(gaps[turns]), regular, len(turns)))
     return list({(each.token, each.period): each for each in found}.values())
 
@@ -130,7 +141,7 @@ def traits_of(sequence: Sequence, cycle: Cycle) -> Traits:
     # The very last turn often runs into what follows the loop, and the first is warm-up.
     chosen = np.unique(np.linspace(1, cycle.turns - 1, _TURNS_LOOKED_AT + 1).astype(int))
     votes = [_votes(sequence, cycle.begins[turn], cycle.ends[turn]) for turn in chosen.tolist()]
-    most = (np.mean(votes, axis=0) > 0.6).tolist()
+    most = (np.mean(votes, axis=0) > _TRAIT_SHARE).tolist()
     turn_ns = median(sequence.time(cycle.ends) - sequence.time(cycle.begins))
     kernels = len(np.unique(sequence.token[cycle.begins[-1] : cycle.ends[-1]]))
     return Traits(*most, turn_ns=turn_ns, kernels=kernels)  # type: ignore[misc]
@@ -155,17 +166,18 @@ def _votes(sequence: Sequence, begin: int, end: int) -> tuple[bool, ...]:
         bool(np.ptp(np.searchsorted(sequence.waits, span))),
         bool(np.ptp(np.searchsorted(sequence.copies, span))),
         bool((threads != threads[0]).any()),
-        _holds_a_loop(sequence.token[begin:end]),
+        _has_a_loop(sequence.token[begin:end]),
     )
 
 
-def _holds_a_loop(tokens: Column) -> bool:
-    """Whether two kernels or more recur at one distance over a third of these launches."""
+def _has_a_loop(tokens: Column) -> bool:
+    """Whether two kernels or more recur at one distance over much of these launches."""
     order = np.argsort(tokens, kind="stable")
     gaps = np.where(np.diff(tokens[order]) == 0, np.diff(order), 0)
     if not len(gaps):
         return False
     firsts = np.flatnonzero(np.diff(gaps, prepend=-1))
     turns, period = np.diff(firsts, append=len(gaps)) + 1, gaps[firsts]
-    inner = (turns >= _INNER_TURNS) & (period > 1) & (3 * turns * period >= len(tokens))
+    long = INNER_SPAN_DIVISOR * turns * period >= len(tokens)
+    inner = (turns >= INNER_REPEATS) & (period > 1) & long
     return bool(inner.sum() >= 2)

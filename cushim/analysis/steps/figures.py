@@ -27,7 +27,7 @@ class TimedSteps:
     time_ns: Column
 
     def of_work(self, recording: Recording, work: Work, rows: slice | Column) -> Column:
-        """The step that launched each piece, or NO_STEP. Without a call, that in which it ran."""
+        """The step that launched each row, or NO_STEP. Work with no call goes by when it ran."""
         calls, steps = work.call[rows], np.full(len(work.call[rows]), NO_STEP)
         tied = calls != NO_CALL
         steps[tied] = self.steps.at(recording.calls.start[calls[tied]])
@@ -45,7 +45,7 @@ def timed_steps(basis: Basis) -> TimedSteps | None:
 
 
 def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
-    """The host's time alone would flatter a loop that never waits. Attaching CUPTI is left out."""
+    """Adds the kernels' ends, since the host's time alone would flatter a loop that never waits."""
     kernels = recording.kernels
     # NO_STEP is -1, and lands in the spare last element.
     done = np.append(steps.end_ns, 0)
@@ -101,7 +101,7 @@ def steps_row(basis: Basis) -> StepsRow | None:
 
 
 def _launches(recording: Recording, steps: Steps) -> list[int]:
-    """For each window with steps. One that never closed counts as its steps alone."""
+    """The launches of each window with steps. One that never closed counts its steps' alone."""
     inside = np.bincount(steps.window.astype(np.intp), steps.launches)
     return [
         max(recording.windows[at].launches or 0, int(inside[at])) for at in np.flatnonzero(inside)

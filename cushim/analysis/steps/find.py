@@ -5,10 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cushim.analysis.base.grouping import counts
-from cushim.analysis.steps.choice import Choice, choose, choose_unnamed, may_tell
-from cushim.analysis.steps.cycles import TOLERANCE, Cycle, Landmark, median, similar
+from cushim.analysis.steps.choice import (
+    OUTER_PERIOD_RATIO,
+    SAME_STRETCH_SHARE,
+    Choice,
+    choose,
+    choose_unnamed,
+    may_tell,
+)
+from cushim.analysis.steps.cycles import Cycle, Landmark, median, similar
 from cushim.analysis.steps.sequence import Sequence, launch_sequence
 from cushim.analysis.steps.stored import StoredSequence
+from cushim.analysis.steps.thresholds import TOLERANCE
 from cushim.recording.events import number
 from cushim.recording.tables import Column, Recording
 
@@ -16,8 +24,14 @@ NO_STEP = -1
 
 # Cycles are looked for in this many launches, and then followed through all of them.
 _SAMPLE = 1 << 19
+# If all threads together show no loop, so many of the busiest are tried alone.
 _THREADS_TRIED = 3
+# Warm-up ends at the first usual step that takes at most this many times the median.
 _SETTLED = 1.5
+# A landmark may cut steps if it has this share of the turns of the cycle's best one.
+_RELIABLE_SHARE = 0.7
+# A lead comes before this share of the tail kernels, or steps would be lost where it is missing.
+_LEAD_SHARE = 0.95
 
 _Launches = Sequence | StoredSequence
 
@@ -50,7 +64,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class _Cuts:
-    """Positions in the sequence."""
+    """Where each step begins and ends, as positions in the sequence."""
 
     begins: Column
     ends: Column
@@ -97,7 +111,7 @@ def find_steps(recording: Recording) -> Steps | None:
 
 
 def find_stored_steps(sequence: StoredSequence) -> tuple[Steps, Column] | None:
-    """The steps, with an empty `of_call`, and when the last kernel of each ended."""
+    """Returns the steps, whose `of_call` is empty, and when the last kernel of each ended."""
     cuts = _cut(sequence)
     return (_steps(sequence, cuts), sequence.last_ends(cuts.begins, cuts.ends)) if cuts else None
 
@@ -105,27 +119,27 @@ def find_stored_steps(sequence: StoredSequence) -> tuple[Steps, Column] | None:
 def _cut(sequence: _Launches) -> _Cuts | None:
     if not len(sequence):
         return None
-    cuts, found = _as_marked(sequence), _with_hindsight(sequence)
+    cuts, found = _as_counted(sequence), _with_hindsight(sequence)
     if found and _knows_better(found, cuts):
         cuts = found
     return cuts if cuts.period else None
 
 
-def _knows_better(found: _Cuts, marked: _Cuts) -> bool:
-    """One or two steps show only their layers. With more, hindsight beats the proxy."""
-    if similar(found.period, marked.period):
+def _knows_better(found: _Cuts, counted: _Cuts) -> bool:
+    """Hindsight beats the proxy's count, except that one or two steps show only their layers."""
+    if similar(found.period, counted.period):
         return False
-    return found.period > marked.period or (
-        found.telling and found.launches > 0.9 * marked.launches
+    return found.period > counted.period or (
+        found.telling and found.launches > SAME_STRETCH_SHARE * counted.launches
     )
 
 
-def _as_marked(sequence: _Launches) -> _Cuts:
+def _as_counted(sequence: _Launches) -> _Cuts:
     """The steps that the proxy counted, if a step trigger was set."""
-    begins = sequence.marked()
+    begins = sequence.counted_begins()
     if not len(begins):
         return _Cuts(begins, begins)
-    cuts = _whole(sequence, begins, np.append(begins[1:], len(sequence)), marked=True)
+    cuts = _whole(sequence, begins, np.append(begins[1:], len(sequence)), counted=True)
     last_ns = sequence.time(begins).max(initial=0)
     loops = [
         each for each in sequence.recording.events_of("loop") if number(each, "time_ns") <= last_ns
@@ -134,18 +148,18 @@ def _as_marked(sequence: _Launches) -> _Cuts:
 
 
 def _with_hindsight(sequence: _Launches) -> _Cuts | None:
-    """Tries the launches as they are, then in their context, then thread by thread."""
+    """Tries the launches as they are, then in pairs, then thread by thread."""
     skipped = max(len(sequence) - _SAMPLE, 0) * 2 // 3
     sample = sequence.part(skipped, min(skipped + _SAMPLE, len(sequence)))
     if not sample.is_named():
-        choice = choose_unnamed(sample.in_context())
-        return _follow(sequence.in_context(), choice) if choice else None
+        choice = choose_unnamed(sample.in_pairs())
+        return _follow(sequence.in_pairs(), choice) if choice else None
     choice = choose(sample, named=True)
     if choice and choice.telling:
         return _follow(sequence, choice)
-    other = choose(sample.in_context(), named=False)
-    if other and (not choice or other.step.period > 1.5 * choice.step.period):
-        return _follow(sequence.in_context(), other)
+    other = choose(sample.in_pairs(), named=False)
+    if other and (not choice or other.step.period > OUTER_PERIOD_RATIO * choice.step.period):
+        return _follow(sequence.in_pairs(), other)
     threads = sample.recording.calls.thread
     busy = counts(threads[sample.call], len(sequence.recording.threads))
     tried = _THREADS_TRIED if np.count_nonzero(busy) > 1 and may_tell(sample) else 0
@@ -160,17 +174,17 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
 
 
 def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
-    """Each step holds one witness, and begins at the lead before it.
+    """Each step has one launch of the tail kernel, and begins at the lead before that.
 
-    Evaluation has the lead, early in the forward pass, but not the witness, which comes late.
+    Evaluation has the lead, early in the forward pass, but not the tail kernel, which comes late.
     """
     step, inner = choice.step, choice.inner
-    witnesses = sequence.positions_of(_witness(step).token)
-    gaps = np.diff(witnesses)
+    tails = sequence.positions_of(_tail(step).token)
+    gaps = np.diff(tails)
     # Set-up may have used the same kernel. The first step is often longer, but never much shorter.
-    witnesses = witnesses[np.append(True, gaps >= (1 - 2 * TOLERANCE) * step.period)]
+    tails = tails[np.append(True, gaps >= (1 - 2 * TOLERANCE) * step.period)]
     leads = sequence.positions_of(_lead(inner).token)
-    before = _count_up_to(leads, witnesses)
+    before = _count_up_to(leads, tails)
     size = median(np.diff(before)) if step is not inner and len(before) > 1 else 1
     before = before[(before >= size) & (np.diff(before, prepend=-1) > 0)]
     begins, ends = leads[before - size], np.append(leads, len(sequence))[before]
@@ -189,10 +203,10 @@ def _count_up_to(positions: Column, limits: Column) -> Column:
 
 
 def _reliable(cycle: Cycle) -> list[Landmark]:
-    return [each for each in cycle.landmarks if each.turns >= 0.7 * cycle.turns]
+    return [each for each in cycle.landmarks if each.turns >= _RELIABLE_SHARE * cycle.turns]
 
 
-def _witness(cycle: Cycle) -> Landmark:
+def _tail(cycle: Cycle) -> Landmark:
     """The last landmark of a step, of those that are in every step and nowhere else."""
 
     def strays(landmark: Landmark) -> int:
@@ -204,11 +218,11 @@ def _witness(cycle: Cycle) -> Landmark:
 
 def _lead(cycle: Cycle) -> Landmark:
     """The landmark that came first in the first step, of those that are in every step."""
-    witnesses = _witness(cycle).at
+    tails = _tail(cycle).at
     firsts = []
     for landmark in _reliable(cycle):
-        before = _count_up_to(landmark.at, witnesses)
-        if before[0] and np.mean(np.diff(before) > 0) > 0.95:
+        before = _count_up_to(landmark.at, tails)
+        if before[0] and np.mean(np.diff(before) > 0) > _LEAD_SHARE:
             firsts.append((landmark.at[before[0] - 1], landmark))
     return min(firsts, key=lambda each: each[0])[1]
 
@@ -221,12 +235,12 @@ def _shift(sequence: _Launches, begins: Column, period: int) -> int:
     return int(differs[0]) if len(differs) else reach
 
 
-def _whole(sequence: _Launches, begins: Column, ends: Column, *, marked: bool = False) -> _Cuts:
+def _whole(sequence: _Launches, begins: Column, ends: Column, *, counted: bool = False) -> _Cuts:
     """Ends each window's last step after one period, and drops it if the window ended sooner."""
     limits = sequence.window_edges(sequence.window[begins], "right")
     last = ends >= limits
     ends = np.minimum(ends, limits)
-    if marked:
+    if counted:
         stops = np.array([(w.stop or "").startswith("step:") for w in sequence.recording.windows])
         last &= ~(stops[sequence.window[begins]] & _opened_on_a_step(sequence, begins))
     lengths = (ends - begins)[~last]

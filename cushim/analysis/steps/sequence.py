@@ -10,9 +10,9 @@ from cushim.analysis.base.grouping import blocks, look_up
 from cushim.recording.format import CALL_BEGINS_STEP, CALL_CAPTURED, Kind
 from cushim.recording.tables import Column, Recording
 
-# Graphs, and launches in their context, share tokens beyond these many.
+# Graphs get at most this many tokens, and pairs of launches this many bits. Beyond that they share.
 _GRAPH_TOKENS = 1 << 12
-_CONTEXT_BITS = 16
+_PAIR_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Sequence:
 
     recording: Recording
     call: Column  # in Recording.calls
-    token: Column  # equal for launches of one kernel or graph; below len(names), a name
+    token: Column  # equal for launches of one kernel or graph; a kernel's is its name's position
     window: Column  # ascending
     waits: Column  # when each wait or download began, ascending
-    copies: Column  # the same for all copies
+    copies: Column  # when each copy began, ascending
     is_graph: Column  # for each entry point
 
     def __len__(self) -> int:
@@ -48,15 +48,15 @@ class Sequence:
         return self.only(np.arange(first, end))
 
     def of_thread(self, thread: int) -> tuple["Sequence", Column]:
-        """Its launches, and their positions among all."""
+        """Returns one thread's launches, and their positions among all launches."""
         chosen = np.flatnonzero(self.recording.calls.thread[self.call] == thread)
         return self.only(chosen), chosen
 
     def positions_of(self, token: int) -> Column:
         return np.flatnonzero(self.token == token)
 
-    def marked(self) -> Column:
-        """Where the proxy saw a step begin."""
+    def counted_begins(self) -> Column:
+        """The positions at which a step trigger saw a step begin."""
         begins = self.recording.calls.flags & CALL_BEGINS_STEP
         return np.flatnonzero(begins[self.call] if begins.any() else [])
 
@@ -68,24 +68,24 @@ class Sequence:
         return last_ends(self.recording.calls, len(self.recording.windows))
 
     def preceded(self) -> Column:
-        """Bits for a wait and for a copy just before each launch, and then after the last."""
+        """Bits that say whether a wait or a copy came before each launch, and after the last."""
         bits = np.zeros(len(self) + 1, np.uint8)
         times = self.time(slice(None))
         for bit, others in ((1, self.waits), (2, self.copies)):
             bits[np.searchsorted(times, others, side="right")] |= bit
         return bits
 
-    def in_context(self) -> "Sequence":
+    def in_pairs(self) -> "Sequence":
         """Tells launches apart by what came just before, for steps with no kernel of their own."""
-        return replace(self, token=context_tokens(self.token, self.preceded()[:-1]))
+        return replace(self, token=pair_tokens(self.token, self.preceded()[:-1]))
 
 
-def context_tokens(tokens: Column, preceded: Column) -> Column:
+def pair_tokens(tokens: Column, preceded: Column) -> Column:
     mixed = tokens.astype(np.uint32) * np.uint32(4)
     mixed[1:] += tokens[:-1].astype(np.uint32) * np.uint32(0x632BE5AB)
     mixed ^= preceded
     mixed *= np.uint32(0x9E3779B1)
-    return (mixed >> (32 - _CONTEXT_BITS)).astype(np.uint16)
+    return (mixed >> (32 - _PAIR_BITS)).astype(np.uint16)
 
 
 def launch_sequence(recording: Recording, left_out: list[int]) -> Sequence:
@@ -104,6 +104,7 @@ def launch_sequence(recording: Recording, left_out: list[int]) -> Sequence:
     if (windows[1:] < windows[:-1]).any():
         order = np.argsort(windows, kind="stable")
         rows, windows = rows[order], windows[order]
+    # The live finder tells a download by its name too, and both must see the same signs.
     downloads = np.array(["DtoH" in each.name for each in entry_points], bool)
     copies = np.flatnonzero(kinds == int(Kind.COPY))
     waits = np.append(

@@ -63,7 +63,7 @@ def slow_steps_of(recording: Recording) -> list[SlowStep]:
 
 
 def _stall(recording: Recording, rows: Column, end_ns: int) -> tuple[int, str | None, str | None]:
-    """The longest call with its name, or the longest time in no call with the name before it."""
+    """The longest call and its name, or the longest time between calls and the earlier's name."""
     if not len(rows):
         return 0, None, None
     starts, durations = recording.calls.start[rows], recording.calls.duration[rows]

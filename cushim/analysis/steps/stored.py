@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from cushim.analysis.steps.sequence import Sequence, context_tokens, launch_sequence
+from cushim.analysis.steps.sequence import Sequence, launch_sequence, pair_tokens
 from cushim.recording.format import CALL_BEGINS_STEP
 from cushim.recording.spill import Spill
 from cushim.recording.tables import Calls, Column, Recording
@@ -75,7 +75,7 @@ class StoredSequence:
     def positions_of(self, token: int) -> Column:
         return _positions(self.token, lambda tokens: tokens == token)
 
-    def marked(self) -> Column:
+    def counted_begins(self) -> Column:
         return _positions(self.columns["flags"], lambda flags: flags & CALL_BEGINS_STEP)
 
     def window_edges(self, windows: Column, side: Literal["left", "right"]) -> Column:
@@ -86,11 +86,11 @@ class StoredSequence:
     def last_call_ends(self) -> Column:
         return self.call_ends.copy()
 
-    def in_context(self) -> "StoredSequence":
+    def in_pairs(self) -> "StoredSequence":
         token = Spill(np.uint16, self.open_files)
         for rows in self.token.blocks():
             wider = slice(max(rows.start - 1, 0), rows.stop)
-            mixed = context_tokens(self.token[wider], self.columns["preceded"][wider])
+            mixed = pair_tokens(self.token[wider], self.columns["preceded"][wider])
             token.append(mixed[rows.start - wider.start :])
         return replace(self, token=token)
 
@@ -116,7 +116,7 @@ def _positions(column: Spill, test: Callable[[Column], Column]) -> Column:
 
 
 def _around(instants: Spill, launches: Column) -> Column:
-    """Those among the launches, and the last one before them."""
+    """The instants that lie among the launches, and the last one before them."""
     first, last = launches.min(), launches.max()
     before: Column = np.zeros(0, np.int64)
     among = []
@@ -128,13 +128,13 @@ def _around(instants: Spill, launches: Column) -> Column:
 
 
 class SequenceStore:
-    """Takes slabs in order of time."""
+    """Builds a `StoredSequence` from slabs, which must be added in order of time."""
 
     def __init__(self, empty: Recording, left_out: list[int], open_files: ExitStack) -> None:
         self._empty, self._left_out, self._open_files = empty, left_out, open_files
         sequence = launch_sequence(empty, left_out)
         self._is_graph = sequence.is_graph
-        self._pending = 0  # what has come since the last launch
+        self._pending = 0  # the bits of `preceded` for the next slab's first launch
         self._columns = {
             name: Spill(column.dtype, open_files) for name, column in self._rows(sequence).items()
         }

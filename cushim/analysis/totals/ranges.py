@@ -1,7 +1,7 @@
 """NVTX ranges, and the GPU work that was launched inside them.
 
-The ranges' starts and ends cut a line into bins. Work is summed into the bin in which its call
-began, and then any range's work is a difference of two running sums. There are two lines: time,
+The ranges' starts and ends cut an axis into bins. Work is summed into the bin in which its call
+began, and then any range's work is a difference of two running sums. There are two axes: time,
 for what any thread launched, and all threads' times laid end to end, for what one thread did.
 """
 
@@ -18,8 +18,8 @@ from cushim.recording.tables import Column, Recording
 _GPU_NS, _KERNELS = 0, 1
 
 
-class _Line:
-    """Work along a line that the given half-open intervals cut into bins."""
+class _Axis:
+    """Work along an axis that the given half-open intervals cut into bins."""
 
     def __init__(self, starts: Column, ends: Column) -> None:
         self._edges = np.sort(np.concatenate([starts, ends]))
@@ -78,9 +78,9 @@ def _work_by_label(recording: Recording, labels: Column, count: int) -> tuple[Co
     ranges, calls = recording.ranges, recording.calls
     start_end = ranges.flags & RANGE_OF_PROCESS != 0
     rows, threads = _thread_intervals(labels, ranges.thread, start_end)
-    time = _Line(ranges.start, ranges.start + ranges.duration)
+    time = _Axis(ranges.start, ranges.start + ranges.duration)
     offsets = threads * time.size
-    by_thread = _Line(time.firsts[rows] + offsets, time.ends[rows] + offsets)
+    by_thread = _Axis(time.firsts[rows] + offsets, time.ends[rows] + offsets)
 
     for work in (recording.kernels, recording.copies):
         for block in blocks(len(work)):
@@ -89,7 +89,7 @@ def _work_by_label(recording: Recording, labels: Column, count: int) -> tuple[Co
                 continue
             bins = time.bin_of(calls.start.take(call))
             points = bins + calls.thread.take(call).astype(np.int64) * time.size
-            # Neighbours mostly share a thread and a bin, and from here on go as one.
+            # Neighbours mostly share a thread and a bin, and are summed into one entry here.
             firsts = np.flatnonzero(np.r_[True, points[1:] != points[:-1]])
             durations = np.add.reduceat(durations, firsts)
             kernels = np.diff(firsts, append=len(call)) * (work is recording.kernels)

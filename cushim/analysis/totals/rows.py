@@ -38,7 +38,7 @@ def _copy_rows(copies: Copies, *, memsets: bool) -> list[CopyRow]:
     chosen = (copies.kind == COPY_MEMSET) == memsets
     codes = copies.device[chosen].astype(np.int64) << 24 | copy_codes(copies, chosen)
 
-    # Several codes can read the same, and then they share a row.
+    # Several codes can have the same name, and then they share a row.
     distinct = np.unique(codes)
     labels: dict[tuple[str, int], int] = {}
     label_of = [
@@ -62,7 +62,7 @@ def _copy_rows(copies: Copies, *, memsets: bool) -> list[CopyRow]:
 
 
 def call_rows(basis: Basis) -> list[CallRow]:
-    """Driver calls, then runtime calls. Shares are within a layer, as one holds the other."""
+    """Driver calls, then runtime calls. Shares are within a layer, since the layers nest."""
     recording = basis.recording
     calls = recording.calls
     by_entry = times_by_group(calls.entry.astype(np.int64), calls.duration)

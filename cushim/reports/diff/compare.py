@@ -101,12 +101,12 @@ def compare(before: Inputs, after: Inputs) -> Diff:
 
 
 def _at_work(side: list[Measured]) -> list[Measured]:
-    """A launcher that only looked at the GPUs would halve the average process."""
+    """Leaves out idle processes, since a launcher among them would halve the average."""
     return [each for each in side if each.process["launches"] or each.process["devices"]] or side
 
 
 def _lacks_work(measured: Measured, per_step: bool) -> bool:
-    """Steps with unknown work are left out, whereas totals would be too low."""
+    """Figures per step leave out the steps with unknown work, but totals would be too low."""
     process = measured.process
     if not process["devices"] or process["dropped"]["calls"] or process["dropped"]["gpu"]:
         return True

@@ -22,7 +22,7 @@ from cushim.recording.find import Part
 from cushim.recording.tables import Column, Recording
 from cushim.text import printable
 
-# Steps times names. Beyond it, steps from all over the recording stand for the rest.
+# If steps times names exceeds this, steps from all over the recording stand for the rest.
 _MAX_CELLS = 1 << 22
 
 
@@ -66,8 +66,10 @@ def measure(inputs: Inputs) -> list[Measured]:
 
 
 def _refuse_several_runs(inputs: Inputs) -> None:
-    """Averaged like ranks, earlier runs would hide a change. Each host's `wrap` is a job of its
-    own, so it takes a rank that two jobs share to tell."""
+    """Earlier runs in a folder would be averaged like ranks, and hide a change.
+
+    Each host's `wrap` is a job of its own, so only a rank that two jobs share shows two runs.
+    """
     firsts: dict[str | None, Part] = {}
     for part in (source.parts[0] for source in inputs.sources):
         first = firsts.setdefault(part.process.get("rank"), part)

@@ -19,7 +19,7 @@ from cushim.reports.export.subject import Subject
 from cushim.reports.tracks import StepTable, Track
 from cushim.text import printable
 
-# Above any id that Linux gives, for rows that are no thread or stream of their own.
+# Rows that are not a thread or a stream get ids from here, above any that Linux gives.
 _FIRST_SPARE_ID = 1 << 23
 # A kernel's name can take kilobytes, and every event repeats it.
 _BLOCK_ROWS = 1 << 13
@@ -180,7 +180,7 @@ class _Events:
         ]
 
     def _ids(self, calls: Column) -> Texts:
-        """From 1, so that work with no call gets 0, which no call has."""
+        """Calls are numbered from 1, so that work with no call can have 0."""
         own = calls.astype(np.int64)
         return numbers(np.where(own == NO_CALL, 0, own + self._subject.first_call + 1))
 

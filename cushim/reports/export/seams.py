@@ -15,7 +15,7 @@ from cushim.reports.tracks import Track, take_lanes, tracks_of
 
 
 def identity(track: Track) -> Hashable:
-    """Equal for a track's lanes, in all slabs."""
+    """A key that is equal for all of a track's lanes, in all slabs."""
     domain = getattr(track.table, "domain", None)
     own = None if domain is None else int(domain[track.rows[0]])
     return track.name, track.device, track.thread, own
@@ -64,7 +64,7 @@ def _laid_after(lanes: list[Track], ends: dict[int, int]) -> list[Track]:
 
 
 def counter_lines(subject: Subject) -> Iterator[tuple[Hashable, Series, Column, Column]]:
-    """Pieces of each metric's line: which line, times, and the values that hold from each.
+    """Yields each metric's line in pieces: its key, its series, times, and the values from then.
 
     A counter keeps its last value, and a track cannot say "unknown", so gaps read 0.
     """

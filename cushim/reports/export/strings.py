@@ -28,7 +28,7 @@ def numbers(values: Column) -> Texts:
 
 
 def microseconds(nanoseconds: Column) -> Texts:
-    """Exact, which a double is not after a few days."""
+    """Gives exact decimals, since a double loses nanoseconds after a few days."""
     halves = np.stack([nanoseconds, nanoseconds >> 63], axis=1).astype("<i8")
     decimals = pa.Array.from_buffers(
         pa.decimal128(22, 3), len(halves), [None, pa.py_buffer(halves)]

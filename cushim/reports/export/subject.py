@@ -36,7 +36,7 @@ class Subject:
         return process_label(self.outline.header)
 
     def slabs(self) -> Iterator["Subject"]:
-        """In order of time. A small process is its own one slab."""
+        """Yields the slabs in order of time. A small process has one, which is itself."""
         if not self.large:
             yield self
             return

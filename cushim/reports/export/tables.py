@@ -17,7 +17,7 @@ from cushim.recording import format as fmt
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Work
 from cushim.reports.export.subject import Subject
 
-# Not null, since readers cannot tell the type of a partition that holds nothing but nulls.
+# This is not null, since readers cannot tell the type of a partition that holds nothing but nulls.
 NO_RANK = -1
 _BATCH_ROWS = 1 << 18
 
@@ -130,7 +130,7 @@ def _array(values: Any, wanted: Any) -> Any:
 
 
 class _Labels:
-    """Turns positions in a list of texts into a dictionary column. None is null."""
+    """Makes a dictionary column from positions in a list of texts. None becomes null."""
 
     def __init__(self, texts: Sequence[str | None]) -> None:
         distinct: dict[str, int] = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from cushim.recording.tables import Column
 
-# Bytes that every message has, and matrices with a row for each message.
+# A part is either bytes that every message has, or a matrix with a row for each message.
 Parts = list[bytes | Column]
 
 _VARINT, _FIXED64, _BYTES = 0, 1, 2

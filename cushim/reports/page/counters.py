@@ -13,7 +13,7 @@ from cushim.reports.page.names import Names
 from cushim.reports.page.timeline import Scale
 
 _MAX_LINES = 8
-# For the whole page. Half go where the timeline has single events.
+# The whole page has this many points. Half of them go where the timeline has single events.
 _POINTS = 80_000
 _MAX_POINTS_IN_A_LINE = 10_000
 

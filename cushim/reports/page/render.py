@@ -107,7 +107,7 @@ def _detail(recording: Recording, analysed: Analysed, names: Names, share: float
 
 
 def _packed(data: dict[str, Any], names: Names, room: int) -> str:
-    """All else is bounded by count, so names are what gives way. Packed, none can end a tag."""
+    """Cuts names until the data fits, since all else is bounded. Base64 cannot end a tag."""
     pairs, length = names.pairs(), MAX_LENGTH
     while True:
         texts = [[clip(each, length) for each in dict.fromkeys(pair)] for pair in pairs]

@@ -18,7 +18,7 @@ from cushim.reports.tracks import StepTable, Track, tracks_of
 
 # What a piece is coloured by.
 SORTS = (*KINDS, "copies", "launch", "wait", "call", "range", "step", "warm-up")
-# For the whole page.
+# These two budgets are for the whole page, and the processes share them.
 _SINGLE_EVENTS = 120_000
 _SUMS = 40_000
 _MAX_TRACKS = 32

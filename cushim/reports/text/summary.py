@@ -24,7 +24,7 @@ _MAX_WARNINGS = 12
 
 
 def wrap_summary(paths: Sequence[Path], width: int) -> str:
-    """Lines with no final newline. Where nothing can be read they say why, and nothing is raised.
+    """The text has no final newline. If nothing can be read it says why, and nothing is raised.
 
     Tables fit `width`. Sentences are left for the terminal to wrap.
     """
@@ -70,7 +70,7 @@ def _many(processes: Sequence[Process]) -> Iterator[str]:
 
 
 def _warnings(processes: Sequence[Process]) -> Iterator[str]:
-    """Derived warnings, each once. The proxy's own have reached stderr already."""
+    """Gives each of the analyses' warnings once. The proxy's own have reached stderr already."""
     owners: dict[str, list[Process]] = defaultdict(list)
     for process in processes:
         for text in process["warnings"][len(process["proxy_warnings"]) :]:
