@@ -16,7 +16,10 @@ class Basis:
         self._results: dict[Callable[[Basis], Any], Any] = {}
 
     def result(self, function: Callable[["Basis"], _Result]) -> _Result:
-        """Calls the function the first time, and keeps its result for whoever asks next."""
+        """Calls the function the first time, and keeps its result for whoever asks next.
+
+        There is no lock, so two threads that ask at once both compute it. Do not change a result.
+        """
         if function not in self._results:
             self._results[function] = function(self)
         kept: _Result = self._results[function]

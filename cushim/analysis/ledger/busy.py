@@ -50,7 +50,7 @@ def _busy(tables: Sequence[Work], device: int) -> Iterator[Intervals]:
         own = work.device[rows] == device
         starts.append(work.start[rows][own])
         ends.append(starts[-1] + work.duration[rows][own])
-        # What is held over is joined again only with as much that is new, to keep this linear.
+        # What is left over is joined again only with as much that is new, to keep this linear.
         if following is None or 2 * len(starts[0]) <= sum(map(len, starts)):
             busy = Intervals.union_of(np.concatenate(starts), np.concatenate(ends))
             final = (

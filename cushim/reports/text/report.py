@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 
 from cushim.analysis.model import Process, Report
-from cushim.reports.layout import (
-    busy_line,
-    facts_line,
-    process_label,
-    slow_step_line,
-)
+from cushim.reports.layout import busy_line, facts_line, process_label, slow_step_line
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.table import SECTIONS
 from cushim.text import clip, counted, printable
