@@ -2,19 +2,11 @@
 
 import argparse
 import importlib
-import re
 
 from cushim.cli import COMMANDS
+from cushim.launch import core
 
-_TRIGGERS = (
-    "context launch: kernel: call: time: nvtx: profiler signal: file: manual steady step: "
-    "slow-step: exit"
-)
-_VALUES = {
-    "--start": _TRIGGERS.removesuffix(" exit"),
-    "--stop": re.sub(r"(context|steady|slow-step:) ", "", _TRIGGERS),
-    "--measure": "gpu calls counters python external none gpu,calls gpu,counters gpu,python",
-}
+_USUAL_MEASURES = ["gpu,calls", "gpu,counters", "gpu,python"]
 
 # With no match, `-o default` completes file names.
 _BASH = """\
@@ -44,12 +36,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _values(option: str) -> str:
+    return " ".join(core.values_of(option) + (_USUAL_MEASURES if option == "--measure" else []))
+
+
 def _options(command: str) -> dict[str, str]:
     """Each with the values to offer. Read from the parser, so that they cannot fall behind it."""
     parser = argparse.ArgumentParser()
     importlib.import_module(f"cushim.cli.{COMMANDS[command][0]}").configure(parser)
     return {
-        option: " ".join(map(str, action.choices or ())) or _VALUES.get(option, "")
+        option: " ".join(map(str, action.choices or ())) or _values(option)
         for action in parser._actions
         for option in action.option_strings
         if option.startswith("--") and action.help != argparse.SUPPRESS

@@ -3,40 +3,23 @@
 import argparse
 import ctypes
 import os
-import re
 import shlex
 import signal
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 from cushim.errors import UsageError
+from cushim.launch import core
 from cushim.launch.child import end_like, run_program
 from cushim.launch.choice import Choice, choose_proxies, find_driver, own_proxies
-from cushim.launch.environment import given_environment, job_folder, measuring_environment, new_job
-from cushim.launch.marks import NO_DRIVER, why_no_recording
+from cushim.launch.environment import given_environment, job_folder, measuring_environment
+from cushim.launch.milestones import NO_DRIVER, why_no_recording
 from cushim.launch.output import fixed_part, output_pattern, recordings_in
-from cushim.launch.settings import PLAIN_OPTIONS, Settings, check_entry_point, read_settings
+from cushim.launch.settings import Settings, check_entry_point, read_settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_TRIGGERS = """\
-triggers:               as a start                      as a stop
-  launch:N              before the Nth launch           after N launches
-  kernel:PATTERN[:N]    before the Nth matching launch  after it
-  call:NAME[:N]         before the Nth such call        after it
-  time:30s              after that long                 after that long
-  nvtx:NAME[@DOMAIN]    the range opens                 the range closes
-  profiler              cudaProfilerStart               cudaProfilerStop
-  signal:USR2           that signal comes               that signal comes
-  file:PATH             the file appears or changes     the file appears or changes
-  manual                `cushim start`                  `cushim stop`
-  steady                the main loop has warmed up
-  step:N                step N begins                   after N steps
-  slow-step:1.5x        a step took that much longer
-  context               the first context is made
-  exit                                                  the process ends
-
+_EXAMPLES = """
 examples:
   cushim wrap python train.py
   cushim wrap --start steady --stop step:5 python train.py
@@ -47,36 +30,17 @@ examples:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [--] COMMAND..."
-    parser.epilog = _TRIGGERS
+    parser.epilog = core.help_tables() + _EXAMPLES
     add = parser.add_argument
-    add(
-        "-o",
-        "--output",
-        metavar="DIR",
-        help="where to record; %%p, %%h, %%r and %%q{VAR} stand for the pid, host, rank and a "
-        "variable (default: a new folder, cushim-N)",
-    )
-    trigger: dict[str, Any] = {"metavar": "TRIGGER", "action": "append", "default": []}
-    add("--start", **trigger, help="opens a window; the first of several wins (default: launch:1)")
-    add("--stop", **trigger, help="closes it (default: exit)")
-    add("-y", "--delay", metavar="SECONDS", help="the same as --start time:SECONDS")
-    add("-d", "--duration", metavar="SECONDS", help="the same as --stop time:SECONDS")
-    add("--repeat", metavar="N|forever", help="how many windows (default: 1; any with `manual`)")
-    add(
-        "--measure",
-        metavar="LIST",
-        help="some of gpu, calls, counters, python and external, or none (default: gpu)",
-    )
-    add("--metrics", metavar="LIST", help="for counters: presets and names from `cushim metrics`")
-    add("--sample-rate", metavar="RATE", help="for counters: 100Hz to 10kHz (default: 1kHz)")
-    add("--ranks", metavar="LIST", help="measure only these, such as 0,3 or 0-7")
-    add("--max-size", metavar="SIZE", help="the most that one process writes (default: 2GiB)")
-    add(
-        "--drain-time",
-        metavar="TIME",
-        help="how long to wait for a closed window's kernels (default: 10s, and 2s at exit)",
-    )
-    add("--plugin", metavar="LIBRARY", help="your own code, to call at each window's edges")
+    for option in core.options():
+        add(
+            *filter(None, [option.letter, option.name]),
+            dest=option.name,
+            metavar=option.value_name,
+            action="append",
+            default=[],
+            help=option.help.replace("%", "%%"),
+        )
     add("--shim", metavar="DIR", type=Path, help="use the proxies of `cushim generate --out DIR`")
     add("command", metavar="COMMAND", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -85,13 +49,12 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[args.command[:1] == ["--"] :]
     if not command:
         raise UsageError("there is no command to run. Try `cushim wrap python train.py`.")
-    settings = read_settings(
-        {option: getattr(args, option.replace("-", "_")) for option in PLAIN_OPTIONS},
-        [*args.start, *_as_trigger(args.delay)],
-        [*args.stop, *_as_trigger(args.duration)],
-    )
-    if (args.metrics or args.sample_rate) and "counters" not in settings.measures:
-        raise UsageError("--metrics and --sample-rate need --measure gpu,counters.")
+    given = [
+        (option.name, value)
+        for option in core.options()
+        for value in getattr(args, option.name)[0 if option.repeats else -1 :]
+    ]
+    settings = read_settings(given)
     choice = choose_proxies(args.shim)
     for name in settings.calls:
         check_entry_point(name, choice.entry_points, own_proxies().entry_points)
@@ -103,11 +66,11 @@ def run(args: argparse.Namespace) -> int:
     driver = find_driver(command[0])
     with output_pattern(settings.variables.get("CUSHIM_OUTPUT")) as output, job_folder() as folder:
         settings.variables["CUSHIM_OUTPUT"] = output
-        job = new_job()
         if driver:
-            environment = measuring_environment(settings, choice, driver, folder, job)
+            environment = measuring_environment(settings, choice, driver, folder)
+            job = environment["CUSHIM_JOB"]
         else:
-            environment = given_environment()
+            environment, job = given_environment(), ""
             _say(NO_DRIVER)
         with ExitStack() as while_running:
             if driver and "counters" in settings.measures:
@@ -120,11 +83,6 @@ def run(args: argparse.Namespace) -> int:
     return end_like(code)
 
 
-def _as_trigger(seconds: str | None) -> list[str]:
-    """As for nsys, 0 means none."""
-    return [] if seconds is None or re.fullmatch(r"0+(\.0*)?s?", seconds) else [f"time:{seconds}"]
-
-
 def _say(text: str) -> None:
     with suppress(OSError):
         os.write(2, f"cushim: {text}\n".encode(errors="backslashreplace"))
@@ -133,7 +91,7 @@ def _say(text: str) -> None:
 def _relay(job: str, number: int) -> None:
     from cushim.launch.remote import signal_job
 
-    if not signal_job(job, number):
+    if not job or not signal_job(job, number):
         _say(f"signal {number} came before the program initialised CUDA, and has no effect.")
 
 

@@ -11,7 +11,7 @@ from cushim.doctor.trial import proxy_findings, read_measured, trial_environment
 from cushim.launch.child import run_program
 from cushim.launch.choice import Choice
 from cushim.launch.environment import given_environment, job_folder
-from cushim.launch.marks import why_no_recording
+from cushim.launch.milestones import why_no_recording
 
 # Enough to show that measuring works, however long the program runs.
 _STOP = "launch:100"

@@ -65,7 +65,7 @@ def diagnose(command: Sequence[str]) -> Diagnosis:
 
 def _bad_variables() -> Iterator[Finding]:
     try:
-        read_settings({}, [], [])
+        read_settings([])
         overridden("CUSHIM_REAL_LIBCUDART")
     except UsageError as error:
         yield problem("variable", str(error))

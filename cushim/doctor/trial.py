@@ -7,8 +7,8 @@ from cushim.doctor.ask import ask
 from cushim.doctor.driver import driver_problem
 from cushim.doctor.model import Finding, Measured, note, problem
 from cushim.launch.choice import DRIVER, Choice
-from cushim.launch.environment import job_folder, measuring_environment, new_job
-from cushim.launch.settings import PLAIN_OPTIONS, Settings
+from cushim.launch.environment import job_folder, measuring_environment
+from cushim.launch.settings import Settings
 from cushim.recording.events import number
 from cushim.recording.find import find
 from cushim.recording.format import SUFFIX
@@ -28,13 +28,9 @@ _POINTERS = (
 
 def trial_environment(choice: Choice, driver: Path, folder: Path, stop: str) -> dict[str, str]:
     """That of `wrap`, whatever options the user's variables hold."""
-    environment = measuring_environment(
-        Settings({}, frozenset(), frozenset(), ()), choice, driver, folder, new_job()
-    )
-    for option in (*PLAIN_OPTIONS, "start", "plugin"):
-        environment.pop("CUSHIM_" + option.upper().replace("-", "_"), None)
     output = str(folder / _RECORDINGS).replace("%", "%%")
-    return environment | {"CUSHIM_OUTPUT": output, "CUSHIM_STOP": stop}
+    settings = Settings({"CUSHIM_OUTPUT": output, "CUSHIM_STOP": stop})
+    return measuring_environment(settings, choice, driver, folder)
 
 
 def read_measured(folder: Path) -> list[Measured]:

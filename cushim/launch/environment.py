@@ -1,28 +1,25 @@
 """The wrapped program's environment."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cushim.errors import CushimError
+from cushim.launch import core
 from cushim.launch.choice import Choice, overridden
-from cushim.launch.settings import Settings
-
-# The loader splits or expands its lists at these, and has no way to quote them.
-_UNFIT_FOR_LOADER = re.compile(r"[:;$\s]")
+from cushim.launch.settings import Settings, option_variables
 
 
 @contextmanager
 def job_folder() -> Iterator[Path]:
-    """A private folder for the job's links, and for the marks that its processes leave."""
+    """A private folder for the job's links, and for the milestones that its processes note."""
     for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")):
         with suppress(OSError):
-            if not _UNFIT_FOR_LOADER.search(os.path.abspath(parent)):
+            if core.fits_loader(os.path.abspath(parent)):
                 folder = Path(tempfile.mkdtemp(prefix="cushim-job-", dir=parent)).absolute()
                 break
     else:
@@ -31,11 +28,6 @@ def job_folder() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def new_job() -> str:
-    """It begins with our pid, by which `cushim start` finds processes that have left our tree."""
-    return f"{os.getpid()}-{os.urandom(6).hex()}"
 
 
 def given_environment() -> dict[str, str]:
@@ -71,44 +63,27 @@ def with_cupti_folders() -> dict[str, str]:
 
 
 def measuring_environment(
-    settings: Settings, choice: Choice, driver: Path, folder: Path, job: str
+    settings: Settings, choice: Choice, driver: Path, folder: Path
 ) -> dict[str, str]:
-    def for_loader(path: Path) -> str:
-        if not _UNFIT_FOR_LOADER.search(str(path)):
-            return str(path)
-        link = Path(tempfile.mkdtemp(dir=folder), "link")
-        link.symlink_to(path)
-        return str(link)
+    """`folder` is the job's own. The options are those of `settings` alone."""
 
-    def extend(name: str, before: Iterable[str] = (), after: Iterable[str] = ()) -> None:
-        # An empty entry would put the working folder on the path.
-        environment[name] = ":".join(filter(None, [*before, environment.get(name), *after]))
+    def link(target: str, name: str) -> Path | None:
+        with suppress(OSError):
+            home = folder if target == str(driver) else Path(tempfile.mkdtemp(dir=folder))
+            (home / name).symlink_to(target)
+            return home / name
+        return None
 
-    environment = with_cupti_folders() | settings.variables
-    environment |= {"CUSHIM_JOB": job, "CUSHIM_MARKS": str(folder)}
-    with suppress(OSError):
-        environment["CUSHIM_WORKING_FOLDER"] = os.getcwd()
-
-    (folder / "libcushim-driver.so").symlink_to(driver)
-    (folder / "libcuda.so").symlink_to(choice.proxies.driver)
-    extend("LD_LIBRARY_PATH", before=[str(folder), for_loader(choice.proxies.lib)])
-
-    core = choice.proxies.core
-    # NVTX serves one tool. Another keeps it, unless our triggers need it.
-    theirs = Path(environment.get("NVTX_INJECTION64_PATH") or core).name != core.name
-    if "nvtx" in settings.kinds or not theirs:
-        environment["NVTX_INJECTION64_PATH"] = str(core)
+    environment = with_cupti_folders()
+    for name in option_variables():
+        environment.pop(name, None)
+    environment |= settings.variables | {"CUSHIM_MARKS": str(folder)}
     if overridden("CUSHIM_REAL_LIBCUDA"):
         environment["CUSHIM_REAL_LIBCUDA"] = str(driver)
-
-    if settings.needs_runtime:
-        preloads = [
-            home.path / each["preload"] for home, each in choice.runtimes if each["preload"]
-        ]
-        if runtime := overridden("CUSHIM_REAL_LIBCUDART"):
-            environment["CUSHIM_REAL_LIBCUDART"] = str(runtime)
-            preloads.append(runtime)
-        extend("LD_PRELOAD", after=map(for_loader, preloads))
-        # AddressSanitizer refuses to run behind any preloaded library.
-        extend("ASAN_OPTIONS", before=["verify_asan_link_order=0"])
+    runtimes = [home.path / each["preload"] for home, each in choice.runtimes if each["preload"]]
+    if settings.needs_runtime and (real := overridden("CUSHIM_REAL_LIBCUDART")):
+        environment["CUSHIM_REAL_LIBCUDART"] = str(real)
+        runtimes.append(real)
+    (folder / "libcuda.so").symlink_to(choice.proxies.driver)  # A wheel cannot hold this link.
+    core.prepare_environment(environment, choice.proxies.lib, driver, runtimes, link)
     return environment

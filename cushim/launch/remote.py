@@ -1,4 +1,4 @@
-"""Reach this user's measured processes on this host, through the sockets of shim/main/control.c."""
+"""Reach this user's measured processes on this host, through their control sockets."""
 
 import os
 import re

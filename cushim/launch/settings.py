@@ -7,26 +7,12 @@ from dataclasses import dataclass
 from cushim.errors import UsageError
 from cushim.launch import core
 
-# Each option of `wrap` that has one value is the variable of the same name.
-PLAIN_OPTIONS = (
-    "output",
-    "repeat",
-    "measure",
-    "ranks",
-    "max-size",
-    "drain-time",
-    "metrics",
-    "sample-rate",
-    "plugin",
-)
-
 
 @dataclass(frozen=True)
 class Settings:
     variables: dict[str, str]
-    kinds: frozenset[str]  # of the triggers
-    signals: frozenset[int]  # those that triggers name
-    calls: tuple[str, ...]  # the entry points that triggers name
+    signals: frozenset[int] = frozenset()  # those that triggers name
+    calls: tuple[str, ...] = ()  # the entry points that triggers name
 
     @property
     def measures(self) -> list[str]:
@@ -34,42 +20,26 @@ class Settings:
 
     @property
     def needs_runtime(self) -> bool:
-        return "calls" in self.measures or any(map(is_runtime_call, self.calls))
+        return core.needs_runtime(self.variables)
 
 
-def is_runtime_call(name: str) -> bool:
-    return name.lstrip("_").startswith("cuda")
+def option_variables() -> list[str]:
+    return list(dict.fromkeys(option.variable for option in core.options()))
 
 
-def read_settings(
-    options: Mapping[str, str | None], starts: Sequence[str], stops: Sequence[str]
-) -> Settings:
-    """An option that is not given is taken from its variable, if that is set."""
-    variables = {}
-    for option in PLAIN_OPTIONS:
-        name = "CUSHIM_" + option.upper().replace("-", "_")
-        given = options.get(option)
-        if given == "":
-            raise UsageError(f"--{option} is empty. Give it a value, or leave it out.")
-        if value := given or os.environ.get(name):
-            core.check_variable(name, value, f"--{option}" if given else name)
-            variables[name] = value
+def read_settings(given: Sequence[tuple[str, str]]) -> Settings:
+    """`given` has options with their values. Any other is taken from its variable, if set."""
+    variables = {name: os.environ[name] for name in option_variables() if os.environ.get(name)}
+    core.take_options(variables, given)
+    for name, value in variables.items():
+        core.check_variable(name, value, name)
 
-    details: dict[str, list[str]] = {}
-    for role, given_triggers in (("start", starts), ("stop", stops)):
-        name = f"CUSHIM_{role.upper()}"
-        given_as = f"--{role}" if given_triggers else name
-        triggers = given_triggers or list(core.split_triggers(os.environ.get(name, "")))
-        for trigger in triggers:
-            try:
-                detail = core.check_trigger(trigger, stops=role == "stop")
-            except UsageError as error:
-                raise UsageError(f"{given_as}: {error}") from None
+    details: dict[str, list[str]] = {"signal": [], "call": []}
+    for name in ("CUSHIM_START", "CUSHIM_STOP"):
+        for trigger in core.split_triggers(variables.get(name, "")):
+            detail = core.check_trigger(trigger, stops=name == "CUSHIM_STOP")
             details.setdefault(trigger.partition(":")[0], []).append(detail)
-        variables[name] = "".join(f"{trigger}\n" for trigger in triggers)
-        core.check_variable(name, variables[name], given_as)
-    signals = frozenset(map(int, details.get("signal", ())))
-    return Settings(variables, frozenset(details), signals, tuple(details.get("call", ())))
+    return Settings(variables, frozenset(map(int, details["signal"])), tuple(details["call"]))
 
 
 def check_entry_point(name: str, exports: Mapping[str, bool], newest: Collection[str]) -> None:

@@ -41,7 +41,7 @@ static void *choose_ours(const char *name)
                                        : NULL;
 }
 
-void ending_watch(void (*finish)(void))
+void ending_intercept(void (*finish)(void))
 {
     finish_recording = finish;
     char python[PATH_MAX];

@@ -4,7 +4,7 @@
 
 /* Has `finish` run before the program's own _exit, and before it kills itself with SIGINT or
  * SIGTERM. `finish` must be safe in a signal handler. No lock of ours held. */
-void ending_watch(void (*finish)(void));
+void ending_intercept(void (*finish)(void));
 
 /* For the control thread. Exits if the program's threads have all ended, as the last would have. */
 void ending_exit_if_alone(void);

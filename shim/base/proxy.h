@@ -9,6 +9,8 @@
 
 #define CUSHIM_EXPORT __attribute__((visibility("default")))
 #define STUB_BYTES 32
+/* The empty library that the driver's proxy depends on; docs/architecture.md says why. */
+#define FALL_THROUGH "libcushim-driver.so"
 
 enum cushim_layer { LAYER_DRIVER, LAYER_RUNTIME };
 

@@ -78,7 +78,7 @@ void wake_all(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void ring(_Atomic uint32_t *word)
+void wake(_Atomic uint32_t *word)
 {
     ++*word;
     wake_all(word);
@@ -190,6 +190,13 @@ size_t read_file(const char *path, void *into, size_t size)
     ssize_t got = read(file, into, size);
     close(file);
     return got > 0 ? (size_t)got : 0;
+}
+
+uint64_t random_number(void)
+{
+    uint64_t random = 0;
+    read_file("/dev/urandom", &random, sizeof random);
+    return random ^ wall_now();
 }
 
 bool append(char *text, size_t size, const char *format, ...)

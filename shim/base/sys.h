@@ -31,7 +31,7 @@ void nap(uint64_t duration);
 bool wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
 void wake_all(_Atomic uint32_t *word);
 /* Changes the word, and wakes whoever waits for that. */
-void ring(_Atomic uint32_t *word);
+void wake(_Atomic uint32_t *word);
 bool lock_until(pthread_mutex_t *mutex, uint64_t deadline);
 
 /* A detached thread that takes none of the program's signals. Returns an errno.
@@ -63,6 +63,7 @@ static inline bool extent_contains(const struct extent *extent, const void *addr
 
 /* The start of a file, in one read. Returns how many bytes it got. */
 size_t read_file(const char *path, void *into, size_t size);
+uint64_t random_number(void);
 /* Makes a folder and those above it, as far as it can. */
 void make_folders(char *folder);
 

@@ -12,24 +12,29 @@
 #define DIGITS "0123456789"
 #define LARGEST (UINT64_C(1) << 62)
 
-static const struct form {
-    const char *word;
-    const char *example; /* NULL if it takes no argument */
-} forms[TRIGGER_KINDS] = {
-    [TRIGGER_CONTEXT] = {"context", NULL},
-    [TRIGGER_LAUNCH] = {"launch", "launch:100"},
-    [TRIGGER_KERNEL] = {"kernel", "kernel:gemm, kernel:*gemm*:5 or kernel:regex:^flash"},
-    [TRIGGER_CALL] = {"call", "call:cudaMalloc or call:cuStreamSynchronize:10"},
-    [TRIGGER_TIME] = {"time", "time:30s, time:500ms, time:1.5m or time:2h"},
-    [TRIGGER_NVTX] = {"nvtx", "nvtx:step or nvtx:step@domain"},
-    [TRIGGER_PROFILER] = {"profiler", NULL},
-    [TRIGGER_SIGNAL] = {"signal", "signal:USR1, signal:USR2 or signal:RTMIN+3"},
-    [TRIGGER_FILE] = {"file", "file:/tmp/measure"},
-    [TRIGGER_MANUAL] = {"manual", NULL},
-    [TRIGGER_STEADY] = {"steady", NULL},
-    [TRIGGER_STEP] = {"step", "step:5"},
-    [TRIGGER_SLOW_STEP] = {"slow-step", "slow-step:1.5x"},
-    [TRIGGER_EXIT] = {"exit", NULL},
+const struct trigger_form trigger_forms[TRIGGER_KINDS] = {
+    [TRIGGER_CONTEXT] = {"context", "", NULL, "the first context is made", NULL},
+    [TRIGGER_LAUNCH] = {"launch", ":N", "launch:100", "before the Nth launch", "after N launches"},
+    [TRIGGER_KERNEL] = {"kernel", ":PATTERN[:N]",
+                        "kernel:gemm, kernel:*gemm*:5 or kernel:regex:^flash",
+                        "before the Nth matching launch", "after it"},
+    [TRIGGER_CALL] = {"call", ":NAME[:N]", "call:cudaMalloc or call:cuStreamSynchronize:10",
+                      "before the Nth such call", "after it"},
+    [TRIGGER_TIME] = {"time", ":30s", "time:30s, time:500ms, time:1.5m or time:2h",
+                      "after that long", "after that long"},
+    [TRIGGER_NVTX] = {"nvtx", ":NAME[@DOMAIN]", "nvtx:step or nvtx:step@domain", "the range opens",
+                      "the range closes"},
+    [TRIGGER_PROFILER] = {"profiler", "", NULL, "cudaProfilerStart", "cudaProfilerStop"},
+    [TRIGGER_SIGNAL] = {"signal", ":USR2", "signal:USR1, signal:USR2 or signal:RTMIN+3",
+                        "that signal comes", "that signal comes"},
+    [TRIGGER_FILE] = {"file", ":PATH", "file:/tmp/measure", "the file appears or changes",
+                      "the file appears or changes"},
+    [TRIGGER_MANUAL] = {"manual", "", NULL, "`cushim start`", "`cushim stop`"},
+    [TRIGGER_STEADY] = {"steady", "", NULL, "the main loop has warmed up", NULL},
+    [TRIGGER_STEP] = {"step", ":N", "step:5", "step N begins", "after N steps"},
+    [TRIGGER_SLOW_STEP] = {"slow-step", ":1.5x", "slow-step:1.5x", "a step took that much longer",
+                           NULL},
+    [TRIGGER_EXIT] = {"exit", "", NULL, NULL, "the process ends"},
 };
 
 struct unit {
@@ -223,8 +228,8 @@ static enum trigger_kind kind_of(const char *text, const char *ends)
 {
     size_t length = strcspn(text, ends);
     enum trigger_kind kind = 0;
-    while (kind < TRIGGER_KINDS &&
-           (strlen(forms[kind].word) != length || !starts_with(text, forms[kind].word))) {
+    while (kind < TRIGGER_KINDS && (strlen(trigger_forms[kind].word) != length ||
+                                    !starts_with(text, trigger_forms[kind].word))) {
         kind++;
     }
     return kind;
@@ -257,8 +262,9 @@ static size_t distance(const char *known, const char *text)
 
 static void explain_unknown(const char *text, char *error)
 {
-    const struct form *nearest = forms;
-    for (const struct form *form = forms; form < forms + TRIGGER_KINDS; form++) {
+    const struct trigger_form *nearest = trigger_forms;
+    for (const struct trigger_form *form = trigger_forms; form < trigger_forms + TRIGGER_KINDS;
+         form++) {
         nearest = distance(form->word, text) < distance(nearest->word, text) ? form : nearest;
     }
     append(error, ERROR_BYTES, "unknown trigger '%s'. ", text);
@@ -267,8 +273,9 @@ static void explain_unknown(const char *text, char *error)
                nearest->example ? text + strcspn(text, ":") : "");
     }
     append(error, ERROR_BYTES, "The triggers are");
-    for (const struct form *form = forms; form < forms + TRIGGER_KINDS; form++) {
-        append(error, ERROR_BYTES, "%s %s%s", form == forms ? "" : ",", form->word,
+    for (const struct trigger_form *form = trigger_forms; form < trigger_forms + TRIGGER_KINDS;
+         form++) {
+        append(error, ERROR_BYTES, "%s %s%s", form == trigger_forms ? "" : ",", form->word,
                form->example ? ":..." : "");
     }
 }
@@ -286,7 +293,7 @@ bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *
         explain_unknown(text, error);
         return false;
     }
-    const struct form *form = &forms[trigger->kind];
+    const struct trigger_form *form = &trigger_forms[trigger->kind];
     const char *colon = strchr(text, ':');
     char scratch[MAX_TRIGGER_BYTES];
     const char *problem = NULL;
@@ -294,10 +301,8 @@ bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *
     trigger->pattern = strdup(colon ? colon + 1 : "");
     if (!trigger->text || !trigger->pattern) {
         problem = "there is no memory left";
-    } else if (trigger->kind == (stops ? TRIGGER_CONTEXT : TRIGGER_EXIT)) {
+    } else if (!(stops ? form->as_stop : form->as_start)) {
         problem = stops ? "it can only start a window" : "it can only stop a window";
-    } else if (stops && (trigger->kind == TRIGGER_STEADY || trigger->kind == TRIGGER_SLOW_STEP)) {
-        problem = "it can only start a window";
     } else if (form->example) {
         problem = parse_argument(trigger, scratch);
     } else if (colon) {
@@ -354,7 +359,13 @@ bool trigger_matches_range(const struct trigger *trigger, const char *name, cons
            (strcmp(trigger->pattern, name) == 0 || fnmatch(trigger->pattern, name, 0) == 0);
 }
 
-/* A name stands for all of its forms: cuMemcpyHtoD for cuMemcpyHtoD_v2_ptds too. */
+bool trigger_names_runtime_call(const struct trigger *trigger)
+{
+    return trigger->kind == TRIGGER_CALL &&
+           starts_with(trigger->pattern + strspn(trigger->pattern, "_"), "cuda");
+}
+
+/* A name stands for all of its trigger_forms: cuMemcpyHtoD for cuMemcpyHtoD_v2_ptds too. */
 bool cushim_names_entry_point(const char *name, const char *symbol)
 {
     name += strspn(name, "_");

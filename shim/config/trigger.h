@@ -26,6 +26,16 @@ enum trigger_kind {
     TRIGGER_KINDS,
 };
 
+struct trigger_form {
+    const char *word;
+    const char *argument; /* This follows the word in the help. */
+    const char *example;  /* NULL if it takes no argument */
+    /* When it fires, for the help. It cannot be used in a role that has NULL. */
+    const char *as_start;
+    const char *as_stop;
+};
+extern const struct trigger_form trigger_forms[TRIGGER_KINDS];
+
 struct trigger {
     enum trigger_kind kind;
     bool stops;
@@ -48,6 +58,7 @@ bool trigger_begins(const char *text);
 
 bool trigger_matches_kernel(const struct trigger *trigger, const char *name);
 bool trigger_matches_range(const struct trigger *trigger, const char *name, const char *domain);
+bool trigger_names_runtime_call(const struct trigger *trigger);
 CUSHIM_EXPORT bool cushim_names_entry_point(const char *name, const char *symbol);
 
 /* These return false for anything but a whole value in range. */

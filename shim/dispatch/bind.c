@@ -8,10 +8,7 @@
 #include "base/symbols.h"
 #include "base/sys.h"
 #include "dispatch/hooks.h"
-#include "main/process.h"
 #include "state/event.h"
-
-#define FALL_THROUGH "libcushim-driver.so"
 
 #ifdef __x86_64__
 #define DLSYM_VERSION "GLIBC_2.2.5"
@@ -20,7 +17,6 @@
 #endif
 
 struct driver driver;
-struct cushim_proxy *_Atomic proxies;
 
 /* What is left to answer when there is no real function. */
 static int no_driver(void)
@@ -71,7 +67,7 @@ static void *lookup(void *library, const char *name)
 }
 
 /* A runtime's SONAME is also its symbol version, and survives a renaming such as auditwheel's. */
-static bool is_same_runtime(const struct cushim_proxy *proxy, void *library)
+bool bind_is_same_runtime(const struct cushim_proxy *proxy, void *library)
 {
     return library && dlvsym(library, "cudaMalloc", proxy->soname);
 }
@@ -85,7 +81,7 @@ static void *open_loaded_runtime(const struct cushim_proxy *proxy)
     char path[PATH_MAX];
     for (unsigned skip = 0; loader_find_loaded("libcudart", skip, path); skip++) {
         library = cushim_is_real_library(path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        if (is_same_runtime(proxy, library)) {
+        if (bind_is_same_runtime(proxy, library)) {
             return library;
         }
     }
@@ -105,7 +101,7 @@ static void *open_chosen(const struct cushim_proxy *proxy)
         warn(name, "%s=%s is not a real library that loads, so the usual search was used. %s", name,
              path, "Set it to the file's full path, or unset it.");
     }
-    return !proxy->preloaded || is_same_runtime(proxy, library) ? library : NULL;
+    return !proxy->preloaded || bind_is_same_runtime(proxy, library) ? library : NULL;
 }
 
 static void *open_real(const struct cushim_proxy *proxy)
@@ -194,16 +190,12 @@ static void adopt_driver(const struct cushim_proxy *proxy)
     }
 }
 
-void cushim_bind(struct cushim_proxy *proxy)
+bool bind_proxy(struct cushim_proxy *proxy)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static uint16_t entries_bound;
-    if (proxy->bound) {
-        return;
-    }
     /* The loader is called outside the lock, since a constructor that holds the loader's own may
      * be waiting for ours. Two threads may therefore both look, and find the same. */
-    process_load();
     void *library = open_real(proxy);
     void *found[proxy->count];
     for (unsigned i = 0; i < proxy->count; i++) {
@@ -235,10 +227,7 @@ void cushim_bind(struct cushim_proxy *proxy)
     if (first && proxy->layer == LAYER_DRIVER && !driver.proxy) {
         adopt_driver(proxy);
     }
-    if (first && library) {
-        process_note_proxy(proxy);
-    }
-    dlerror(); /* our failed lookups are not the program's */
+    return first && library;
 }
 
 void *bind_stub_for(const struct cushim_proxy *proxy, void *address, const char *name)
@@ -258,14 +247,4 @@ bool cushim_names_runtime_call(const void *handle, const char *name)
 {
     return handle != RTLD_DEFAULT && handle != RTLD_NEXT && name &&
            (starts_with(name, "cuda") || starts_with(name, "__cuda"));
-}
-
-void *cushim_dlsym_to_stub(struct cushim_proxy *proxy, void *handle, const char *name)
-{
-    if (is_same_runtime(proxy, handle)) {
-        cushim_bind(proxy);
-    }
-    /* Last, so that dlerror speaks of this lookup. */
-    void *address = proxy->next_dlsym(handle, name);
-    return address && proxy->bound ? bind_stub_for(proxy, address, name) : address;
 }

@@ -18,8 +18,11 @@ struct driver {
 };
 extern struct driver driver;
 
-/* The bound proxies, linked by `next`. The list only grows, at its head. */
-extern struct cushim_proxy *_Atomic proxies;
+/* Finds the real library and points the slots at it. Returns true to the one caller that did so, if
+ * there is such a library. */
+bool bind_proxy(struct cushim_proxy *proxy);
+/* Whether this handle is of the libcudart that the proxy stands for. */
+bool bind_is_same_runtime(const struct cushim_proxy *proxy, void *library);
 
 /* Our stub for one of the real library's functions, or that address itself if we have none. */
 void *bind_stub_for(const struct cushim_proxy *proxy, void *address, const char *name);

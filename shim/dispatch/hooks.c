@@ -4,16 +4,16 @@
 
 #include "base/sys.h"
 #include "config/config.h"
-#include "dispatch/bind.h"
 
+struct cushim_proxy *_Atomic proxies;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct hooks needs[HOOK_USERS];
+static struct hooks needs[USER_COUNT];
 
 static void fill_slots(void)
 {
     /* Lookups are always wrapped, or the program would keep addresses that go round us. */
     struct hooks all = {.driver = ROLE(LOOKUP)};
-    for (size_t user = 0; user < HOOK_USERS; user++) {
+    for (size_t user = 0; user < USER_COUNT; user++) {
         all.driver |= needs[user].driver;
         all.runtime |= needs[user].runtime;
         all.triggers |= needs[user].triggers;
@@ -32,7 +32,7 @@ static void fill_slots(void)
     }
 }
 
-void hooks_need(enum hook_user user, struct hooks needed)
+void hooks_need(enum user user, struct hooks needed)
 {
     pthread_mutex_lock(&lock);
     needs[user] = needed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/proxy.h"
+#include "config/measurements.h"
 
 #define ROLE(name) (UINT32_C(1) << ROLE_##name)
 #define ROLES_LAUNCH (ROLE(LAUNCH) | ROLE(GRAPH_LAUNCH))
@@ -17,7 +18,8 @@ static inline bool has_role(const struct cushim_entry *entry, uint32_t roles)
     return roles >> entry->role & 1;
 }
 
-enum hook_user { FOR_WINDOWS, FOR_TRACER, FOR_HOLD, FOR_EDGES, HOOK_USERS };
+/* The bound proxies, linked by `next`. The list only grows, at its head. */
+extern struct cushim_proxy *_Atomic proxies;
 
 struct hooks {
     uint32_t driver;   /* roles */
@@ -27,7 +29,7 @@ struct hooks {
 };
 
 /* Replaces what this user needs. An entry point is wrapped while any user needs it. */
-void hooks_need(enum hook_user user, struct hooks needed);
+void hooks_need(enum user user, struct hooks needed);
 /* Publishes a proxy whose real functions are known. */
 void hooks_add(struct cushim_proxy *proxy);
 /* In a forked child, where the lock's owner may be gone. */

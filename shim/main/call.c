@@ -4,15 +4,16 @@
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
 #include "dispatch/kernels.h"
-#include "main/process.h"
-#include "measure/counters/sampler.h"
+#include "main/life.h"
 #include "measure/cupti/cupti.h"
 #include "measure/cupti/tracer.h"
+#include "measure/cupti/work.h"
 #include "measure/listeners/edges.h"
 #include "measure/listeners/plugin.h"
 #include "measure/python/python.h"
 #include "measure/steps/steps.h"
 #include "record/ring.h"
+#include "state/measurement.h"
 #include "window/hold.h"
 #include "window/window.h"
 
@@ -23,14 +24,13 @@ static bool is_driver(const struct cushim_call *call, uint32_t roles)
 
 static bool is_recorded(const struct cushim_call *call)
 {
-    return config.measure & MEASURE_CALLS ||
-           (config.measure & (MEASURE_GPU | MEASURE_PYTHON) && is_driver(call, ROLES_RECORDED));
+    return has_role(call->entry, recorded_roles[call->entry->layer]);
 }
 
 /* NULL for a call that is not the program's own: CUPTI's, a plugin's, or a library's to itself. */
 static inline struct thread *calling_thread(const struct cushim_call *call)
 {
-    struct thread *thread = process_is_measured() ? thread_get() : NULL;
+    struct thread *thread = process_is_measured ? thread_get() : NULL;
     if (!thread || thread->ours || cupti_contains(call->caller) || plugin_contains(call->caller)) {
         return NULL;
     }
@@ -42,7 +42,7 @@ static bool may_initialise(const struct cushim_call *call)
     if (call->entry->layer == LAYER_RUNTIME || is_driver(call, ROLE(CONTEXT))) {
         return !gpu_has_context();
     }
-    return is_driver(call, ROLE(INIT)) && !process_has_initialised();
+    return is_driver(call, ROLE(INIT)) && !process_has_initialised;
 }
 
 static void fire_before(struct cushim_call *call)
@@ -75,18 +75,18 @@ static uint32_t admit_launch(struct cushim_call *call)
 static void enter_work(struct cushim_call *call)
 {
     struct thread *thread = call->thread;
-    process_use_cuda();
+    life_use_cuda();
     call->captured = gpu_is_capturing(call);
     /* Before the window is read, so that the writer cannot settle it without this call. */
     thread->admitted = true;
     uint32_t edges = config.has_listener ? edges_queue(thread) : 0;
     bool counts = has_role(call->entry, ROLES_LAUNCH) && !call->captured;
-    call->window = !counts          ? window_current
-                   : steps_watching ? steps_launch(call, admit_launch)
-                                    : admit_launch(call);
+    call->window = !counts                ? window_current
+                   : steps_are_followed() ? steps_launch(call, admit_launch)
+                                          : admit_launch(call);
     atomic_store_explicit(&thread->admitted, call->window != 0, memory_order_release);
     if (config.has_listener) {
-        edges_take_turn(call, edges);
+        edges_take_ticket(call, edges);
     }
 }
 
@@ -113,7 +113,7 @@ static void enter_driver(struct cushim_call *call)
 {
     struct thread *thread = call->thread;
     bool work = has_role(call->entry, ROLES_WORK);
-    if (steps_watching && has_role(call->entry, ROLE(COPY) | ROLE(WAIT))) {
+    if (steps_are_followed() && has_role(call->entry, ROLE(COPY) | ROLE(WAIT))) {
         steps_note(call->entry);
     }
     if (work) {
@@ -135,7 +135,7 @@ static void enter_driver(struct cushim_call *call)
     switch (call->entry->role) {
     case ROLE_CAPTURE:
         gpu_captures++;
-        window_recall_leases();
+        window_revoke_leases();
         break;
     case ROLE_CAPTURE_END:
         call->captured = gpu_is_capturing(call);
@@ -158,7 +158,7 @@ __attribute__((noinline)) static void enter_in_full(struct cushim_call *call)
     } else {
         enter_driver(call);
     }
-    if (call->window || call->undecided || runtime || (steps_watching && ring_is_on())) {
+    if (call->window || call->undecided || runtime || (steps_are_followed() && ring_is_on())) {
         call->start = clock_read(&call->thread->clock);
     }
 }
@@ -198,7 +198,7 @@ static inline __attribute__((always_inline)) void record(const struct cushim_cal
                                                          uint64_t end)
 {
     struct queue *queue = &call->thread->queue;
-    struct call_item *item = queue_reserve(queue, ITEM_CALL, sizeof *item);
+    struct call_item *item = queue_reserve(queue, FOR_CALLS, sizeof *item);
     if (!item) {
         return;
     }
@@ -208,7 +208,7 @@ static inline __attribute__((always_inline)) void record(const struct cushim_cal
     item->item.thread = call->thread->id;
     item->entry = call->entry;
     item->window = call->window;
-    item->attachment = tracer_attachment;
+    item->attachment = work_attachment;
     item->stack = config.measure & MEASURE_PYTHON ? python_stack(call, end) : NULL;
     item->record = (struct call_record){
         .start = start,
@@ -229,9 +229,8 @@ static void learn(const struct cushim_call *call)
     switch (call->entry->role) {
     case ROLE_CONTEXT:
         gpu_context_made(made);
-        process_use_cuda();
-        python_note_thread();
-        sampler_note_context(made);
+        life_use_cuda();
+        TELL_MEASUREMENTS(note_context, made);
         window_match(config.of_kind[TRIGGER_CONTEXT]);
         break;
     case ROLE_INSTANTIATE:
@@ -267,9 +266,9 @@ static void leave_driver(const struct cushim_call *call, int status)
         plugin_hook(call, HOOK_AFTER, status);
     }
     atomic_store_explicit(&call->thread->admitted, false, memory_order_release);
-    atomic_store_explicit(&call->thread->turn, 0, memory_order_release);
+    atomic_store_explicit(&call->thread->ticket, 0, memory_order_release);
     if (role == ROLE_INIT) {
-        process_initialised(status);
+        life_initialised(status);
     }
     if (status) {
         gpu_note_status(status);
@@ -311,8 +310,8 @@ __attribute__((noinline)) static void leave_in_full(struct cushim_call *call, in
             record(call, status, end);
         }
     }
-    if (recorded && process_has_initialised()) {
-        process_use_cuda();
+    if (recorded && process_has_initialised) {
+        life_use_cuda();
     }
     if (entry->triggers && call->window && call->window == window_current) {
         window_match(entry->triggers & config.stops);

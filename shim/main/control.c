@@ -12,12 +12,13 @@
 #include <unistd.h>
 
 #include "base/ending.h"
-#include "main/process.h"
 #include "main/signals.h"
 #include "record/file.h"
 #include "record/identity.h"
 #include "state/event.h"
+#include "state/process.h"
 #include "state/thread.h"
+#include "state/wake.h"
 #include "window/window.h"
 
 #define TICK (50 * MILLISECOND)
@@ -28,13 +29,7 @@
 
 enum route { DIRECT, RELAYED };
 
-static _Atomic uint32_t bell;
 static struct descriptor listener = {.number = -1};
-
-void control_wake(void)
-{
-    ring(&bell);
-}
 
 static bool fire_signal(int number, enum route route)
 {
@@ -158,15 +153,15 @@ static void serve(void)
 static void *run(void *unused)
 {
     thread_set_ours(true);
-    while (!process_is_ending()) {
-        uint32_t rung = bell;
+    while (!process_is_ending) {
+        uint32_t rung = control_bell;
         uint64_t due = window_check_time();
         check_signals();
         check_files();
         serve();
         ending_exit_if_alone();
         uint64_t tick = now() + TICK;
-        wait_while(&bell, rung, due < tick ? due : tick);
+        wait_while(&control_bell, rung, due < tick ? due : tick);
     }
     return unused;
 }

@@ -3,7 +3,5 @@
 #pragma once
 
 void control_start(void);
-/* Safe on any thread, under any lock and in a signal handler. */
-void control_wake(void);
 /* In a forked child. */
 void control_close(void);

@@ -4,7 +4,7 @@
 
 #include "base/sys.h"
 #include "config/config.h"
-#include "main/control.h"
+#include "state/wake.h"
 
 typedef void plain_handler(int number);
 typedef void informed_handler(int number, siginfo_t *info, void *context);
@@ -25,7 +25,7 @@ static void handle(int number, siginfo_t *info, void *context)
         return;
     }
     arrived |= UINT64_C(1) << (number - 1);
-    control_wake();
+    wake(&control_bell);
     plain_handler *plain = theirs[number].plain;
     informed_handler *informed = theirs[number].informed;
     if (informed) {

@@ -1,26 +1,25 @@
 #include "main/writer.h"
 
 #include "dispatch/gpu.h"
-#include "measure/counters/sampler.h"
 #include "measure/cupti/tracer.h"
-#include "measure/listeners/edges.h"
 #include "measure/steps/steps.h"
 #include "record/encode.h"
 #include "record/file.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "state/thread.h"
+#include "state/wake.h"
 #include "window/window.h"
 
 #define TICK (100 * MILLISECOND) /* about as much as a kill can lose */
 #define IDLE_TICK SECOND
 
-static _Atomic uint32_t bell;
 static _Atomic bool finishing;
 static _Atomic uint32_t finished;
 
-void writer_wake(void)
+static void encode_item(const struct item *item)
 {
-    ring(&bell);
+    measurements[item->user]->encode(item);
 }
 
 static void read_queues(void)
@@ -36,26 +35,29 @@ static void read_queues(void)
 static bool tend(bool exiting, bool flush)
 {
     static uint32_t settled_edges;
-    uint32_t edges = window_edges;
-    bool closed = edges % 2 == 0 && (exiting || !threads_are_admitted());
+    struct round round = {.edges = window_edges, .exiting = exiting};
+    round.closed = round.edges % 2 == 0 && (exiting || !threads_are_admitted());
 
     /* Calls first, so that they reach the file even if CUPTI hangs, and again before their work. */
     read_queues();
-    if (flush || closed) {
+    if (flush || round.closed) {
         file_flush();
-        tracer_flush(exiting);
+        TELL_MEASUREMENTS(flush, exiting);
         read_queues();
     }
-    bool told = !closed || edges_after() || exiting;
-    bool settled = tracer_settle() && closed && told;
-    settled = sampler_tend(edges, settled) && settled;
-    if (settled && edges != settled_edges && !gpu_faulted) {
-        settled_edges = edges;
-        EVENT("settled", NUMBER("window", edges / 2));
+    round.settled = round.closed;
+    for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
+        if (measurements[i]->settle && !measurements[i]->settle(&round)) {
+            round.settled = false;
+        }
+    }
+    if (round.settled && round.edges != settled_edges && !gpu_faulted) {
+        settled_edges = round.edges;
+        EVENT("settled", NUMBER("window", round.edges / 2));
     }
     encode_events();
     file_flush();
-    return settled;
+    return round.settled;
 }
 
 static void *run(void *unused)
@@ -67,18 +69,17 @@ static void *run(void *unused)
     uint64_t next_tick = 0;
     uint64_t drain_pause = MILLISECOND;
     for (;;) {
-        uint32_t rung = bell;
+        uint32_t rung = writer_bell;
         if (finishing && !exiting) {
             exiting = true;
             window_exit();
         }
-        bool done = !retired && !steps_watching && !window_triggers;
+        bool done = !retired && !steps_are_followed() && !window_triggers;
         bool due = now() >= next_tick;
         bool settled = tend(exiting, due);
         if (settled && done && window_status().phase == PHASE_DONE) {
             retired = true;
             window_retire();
-            sampler_close();
         }
         if (settled && exiting) {
             break;
@@ -90,7 +91,7 @@ static void *run(void *unused)
                       : drain_pause < TICK / 4 ? 2 * drain_pause
                                                : drain_pause;
         next_tick = draining ? now() + drain_pause : next_tick;
-        wait_while(&bell, rung, settled ? now() + IDLE_TICK : next_tick);
+        wait_while(&writer_bell, rung, settled ? now() + IDLE_TICK : next_tick);
     }
     finished = 1;
     wake_all(&finished);
@@ -106,7 +107,7 @@ void writer_finish(uint64_t deadline)
 {
     static _Atomic bool gave_up;
     finishing = true;
-    ring(&bell);
+    wake(&writer_bell);
     if (!gave_up && !wait_while(&finished, 0, deadline) && !atomic_exchange(&gave_up, true)) {
         say("cushim: CUPTI or the disk did not answer in time, so the recording is incomplete.\n");
     }

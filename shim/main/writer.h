@@ -5,7 +5,6 @@
 
 /* Returns an errno. */
 int writer_start(void);
-/* These two are safe on any thread and in a signal handler. */
-void writer_wake(void);
-/* Closes the window, and waits until everything is written. */
+/* Closes the window, and waits until everything is written. It is safe on any thread, and in a
+ * signal handler. */
 void writer_finish(uint64_t deadline);

@@ -1,14 +1,24 @@
-/* Turns what was measured into the recording's records. The writer's thread only. */
+/* What measurements write their records with. The writer's thread only. */
 #pragma once
 
-#include "state/queue.h"
+#include "base/format.h"
+#include "base/sys.h"
+#include "base/table.h"
+#include "config/measurements.h"
 
+/* One of these comes before each record, and before what it defines. They return false if the file
+ * has no room. The second then counts the record as lost. */
+bool encode_make_room(void);
+bool encode_prepare(enum user user);
+void encode_count_loss(enum user user);
+
+/* The id of a name, which is defined first if need be. It is 0 for NULL. */
+uint32_t encode_name(const char *name);
+/* As table_row, for a table of what has been defined. Its owner clears it in its `forget` hook. */
+struct row *encode_row(struct table *table, const void *key, size_t size);
+void encode_put(enum chunk_type type, struct chunk_key key, const void *record, size_t size);
+
+/* Writes the queued events. */
 void encode_events(void);
-void encode_item(const struct item *item);
-/* Gives the shape its name, and the kernel its shape. */
-void encode_kernel(struct kernel_record kernel, struct shape shape, const char *name);
-void encode_copy(struct copy_record copy);
-/* Returns false if the file has no room for it. */
-bool encode_sample(struct chunk_key key, const void *sample, size_t size);
 /* Queues an event for the records that found no room, in a queue or in the file. */
 void encode_losses(void);

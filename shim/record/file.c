@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "main/process.h"
 #include "record/identity.h"
+#include "state/process.h"
 #include "window/window.h"
 
 #define STAGE_BYTES ((size_t)128 << 10)

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "config/config.h"
+#include "config/options.h"
 #include "dispatch/bind.h"
-#include "main/process.h"
+#include "state/process.h"
 
 static char host[HOST_NAME_MAX + 1];
 static char id[17];
@@ -19,9 +19,7 @@ static void find_out(void)
     for (char *slash = strchr(host, '/'); slash; slash = strchr(slash, '/')) {
         *slash = '_';
     }
-    uint64_t random = 0;
-    read_file("/dev/urandom", &random, sizeof random);
-    append(id, sizeof id, "%016" PRIx64, random ^ wall_now());
+    append(id, sizeof id, "%016" PRIx64, random_number());
     size_t length = read_file("/proc/self/cmdline", command, sizeof command - 1);
     for (size_t i = 0; i + 1 < length; i++) {
         if (!command[i]) {
@@ -61,7 +59,7 @@ struct event *identity_event(unsigned part, uint32_t first_whole_window)
     }
     long rank = process_rank;
     char measures[MEASURE_LIST_BYTES];
-    config_list_measures(measures);
+    options_list_measures(config.measure, ",", measures);
     return event_make(
         FIELDS("process", TEXT("id", identity_id()), TEXT("job", config.job),
                NUMBER("pid", getpid()), TEXT("host", identity_host()),

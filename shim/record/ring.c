@@ -4,7 +4,7 @@
 #include "dispatch/hooks.h"
 
 #define RING_CALLS (1 << 17)
-#define STEPS_RECALLED 9
+#define STEPS_KEPT 9
 
 struct kept_call {
     const struct cushim_entry *entry;
@@ -33,37 +33,37 @@ void ring_add(const struct cushim_call *call, int status)
     spin_unlock(&lock);
 }
 
-struct recall ring_recall(void)
+struct history ring_choose(void)
 {
     spin_lock(&lock);
     uint64_t oldest = added > RING_CALLS ? added - RING_CALLS : 0;
     unsigned steps = 0;
     chosen = oldest;
-    for (uint64_t at = added; at > oldest && steps < STEPS_RECALLED; at--) {
+    for (uint64_t at = added; at > oldest && steps < STEPS_KEPT; at--) {
         if (calls[(at - 1) % RING_CALLS].record.flags & CALL_BEGINS_STEP) {
             steps++;
             chosen = at - 1;
         }
     }
-    struct recall recall = {.time = now(), .whole = steps || !oldest};
+    struct history history = {.time = now(), .whole = steps || !oldest};
     for (uint64_t at = chosen; at < added; at++) {
         const struct kept_call *call = &calls[at % RING_CALLS];
-        recall.time = call->record.start < recall.time ? call->record.start : recall.time;
-        recall.launches += call->entry->layer == LAYER_DRIVER &&
-                           has_role(call->entry, ROLES_LAUNCH) &&
-                           !(call->record.flags & CALL_CAPTURED);
+        history.time = call->record.start < history.time ? call->record.start : history.time;
+        history.launches += call->entry->layer == LAYER_DRIVER &&
+                            has_role(call->entry, ROLES_LAUNCH) &&
+                            !(call->record.flags & CALL_CAPTURED);
     }
-    return recall;
+    return history;
 }
 
 void ring_write(struct thread *thread, uint32_t window)
 {
     for (uint64_t at = chosen; window && at < added; at++) {
         const struct kept_call *call = &calls[at % RING_CALLS];
-        struct call_item *item = queue_reserve(&thread->queue, ITEM_CALL, sizeof *item);
+        struct call_item *item = queue_reserve(&thread->queue, FOR_CALLS, sizeof *item);
         if (item) {
             *item = (struct call_item){
-                .item = {item->item.type, item->item.size, call->thread},
+                .item = {item->item.user, item->item.size, call->thread},
                 .entry = call->entry,
                 .window = window,
                 .record = call->record,

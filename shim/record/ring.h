@@ -5,7 +5,7 @@
 #include "window/window.h"
 
 /* Where a window that opens now can be taken to have begun. */
-struct recall {
+struct history {
     uint64_t time;
     uint64_t launches;
     bool whole; /* the ring reaches back to the start of the last step */
@@ -20,7 +20,7 @@ static inline bool ring_is_on(void)
 void ring_add(const struct cushim_call *call, int status);
 
 /* Stops the ring, and chooses the last step and a few before it. ring_write must follow. */
-struct recall ring_recall(void);
+struct history ring_choose(void);
 /* Gives the chosen calls to that window, through the calling thread's queue. 0 drops them. */
 void ring_write(struct thread *thread, uint32_t window);
 void ring_clear(void);

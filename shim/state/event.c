@@ -12,7 +12,7 @@
 
 #include "base/format.h"
 #include "config/config.h"
-#include "main/writer.h"
+#include "state/wake.h"
 
 #define MAX_VALUE_BYTES 16384
 #define NUMBER_BYTES 20
@@ -52,7 +52,7 @@ void event_send(struct event *event)
     event->next = newest;
     while (!atomic_compare_exchange_weak(&newest, &event->next, event)) {
     }
-    writer_wake();
+    wake(&writer_bell);
 }
 
 struct event *event_take(void)
@@ -91,10 +91,10 @@ void say(const char *line)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void mark(const char *name)
+void note_milestone(const char *name)
 {
     char path[PATH_MAX] = "";
-    if (config.marks && append(path, sizeof path, "%s/%s", config.marks, name)) {
+    if (config.milestones && append(path, sizeof path, "%s/%s", config.milestones, name)) {
         int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (file >= 0) {
             close(file);
@@ -128,7 +128,7 @@ void warn(const char *code, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     EVENT("warning", TEXT("code", code), TEXT("text", text));
-    mark("warned");
+    note_milestone("warned");
 
     for (char *at = text; *at; at++) {
         if ((unsigned char)*at < ' ') {

@@ -31,9 +31,10 @@ struct event *event_take(void);
 size_t event_backlog(void);
 bool event_is(const struct event *event, const char *kind);
 
-/* To stderr and the recording, once per code. The code must outlive the call. */
+/* Writes to stderr and to the recording, once for each code. The code must outlive the call. */
 PRINTF_LIKE(2) void warn(const char *code, const char *format, ...);
-/* To stderr alone. Safe in a signal handler. */
+/* Writes to stderr alone. It is safe in a signal handler. */
 void say(const char *line);
-/* Leaves a mark for `cushim wrap`, so that it can explain a run without a recording. */
-void mark(const char *name);
+/* Tells `cushim wrap` how far the process has come, so that it can explain a run that leaves no
+ * recording. */
+void note_milestone(const char *name);

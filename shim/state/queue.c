@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "main/writer.h"
+#include "state/wake.h"
 
 #define MAX_FULL_BLOCKS 1024
 #define SPARE_BLOCKS 128
 
 static _Atomic unsigned full_blocks;
-static _Atomic uint64_t dropped[ITEM_TYPES];
+static _Atomic uint64_t dropped[MEASUREMENT_COUNT];
 
 /* Blocks are used again, since each page of a new one costs a fault: microseconds, in a virtual
  * machine. Only the writer fills a place. */
@@ -36,11 +36,11 @@ static void give_back(struct block *block)
     free(block);
 }
 
-struct block *queue_grow(struct queue *queue, enum item_type type)
+struct block *queue_grow(struct queue *queue, enum user user)
 {
     struct block *block = full_blocks < MAX_FULL_BLOCKS ? take_block() : NULL;
     if (!block) {
-        dropped[type]++;
+        dropped[user]++;
         return NULL;
     }
     atomic_init(&block->next, NULL);
@@ -51,7 +51,7 @@ struct block *queue_grow(struct queue *queue, enum item_type type)
         bool backed_up = ++full_blocks % 32 == 0;
         queue->last->next = block;
         if (backed_up) {
-            writer_wake();
+            wake(&writer_bell);
         }
     } else {
         queue->first = block;
@@ -81,7 +81,7 @@ void queue_drain(struct queue *queue, void (*take)(const struct item *item))
     }
 }
 
-uint64_t queue_take_dropped(enum item_type type)
+uint64_t queue_take_dropped(enum user user)
 {
-    return atomic_exchange(&dropped[type], 0);
+    return atomic_exchange(&dropped[user], 0);
 }

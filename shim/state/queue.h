@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "base/proxy.h"
 #include "base/sys.h"
+#include "config/measurements.h"
 
 #define BLOCK_BYTES 32768
 
@@ -19,10 +20,9 @@ struct queue {
     struct block *last;          /* the owner's */
 };
 
-enum item_type { ITEM_CALL, ITEM_RANGE, ITEM_TYPES };
-
+/* How every item begins. The writer hands it to its user's `encode`. */
 struct item {
-    uint16_t type;
+    uint16_t user;
     uint16_t size;
     uint32_t thread;
 };
@@ -36,28 +36,21 @@ struct call_item {
     struct frame *stack; /* of Python, or NULL */
 };
 
-struct range_item {
-    struct item item;
-    const char *domain;
-    struct range_record record;
-    char name[];
-};
-
-struct block *queue_grow(struct queue *queue, enum item_type type);
+struct block *queue_grow(struct queue *queue, enum user user);
 
 /* The owner's two steps. NULL, and the loss is counted, if the writer is too far behind. */
-static inline void *queue_reserve(struct queue *queue, enum item_type type, size_t size)
+static inline void *queue_reserve(struct queue *queue, enum user user, size_t size)
 {
     size = padded(size);
     struct block *block = queue->last;
     if (!block || block->used + size > BLOCK_BYTES) {
-        block = queue_grow(queue, type);
+        block = queue_grow(queue, user);
     }
     if (!block) {
         return NULL;
     }
     struct item *item = (struct item *)(block->items + block->used);
-    item->type = (uint16_t)type;
+    item->user = (uint16_t)user;
     item->size = (uint16_t)size;
     return item;
 }
@@ -70,4 +63,4 @@ static inline void queue_commit(struct queue *queue, const struct item *item)
 
 /* The writer's. */
 void queue_drain(struct queue *queue, void (*take)(const struct item *item));
-uint64_t queue_take_dropped(enum item_type type);
+uint64_t queue_take_dropped(enum user user);

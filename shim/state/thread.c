@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "measure/nvtx/nvtx.h"
+#include "state/measurement.h"
 
 struct thread *_Atomic threads;
 struct thread *_Atomic cushim_thread_list[1 << THREAD_LIST_BITS];
@@ -16,10 +16,10 @@ static bool have_key;
 static void release(void *data)
 {
     struct thread *thread = data;
-    nvtx_forget_ranges(thread);
+    TELL_MEASUREMENTS(end_thread, thread);
     thread->ours = false;
     thread->calls[LAYER_DRIVER] = thread->calls[LAYER_RUNTIME] = NULL;
-    thread->turn = 0;
+    thread->ticket = 0;
     thread->admitted = false;
     thread->submitting = false;
     thread->owner = 0;

@@ -6,12 +6,13 @@
 
 #define THREAD_LIST_BITS 12
 
-/* See lease.h. Only its owner moves `used` on, and `limit` changes under the windows' lock. */
+/* See window/lease.h. Only its owner moves `used` on, and `limit` changes under the windows' lock.
+ */
 struct lease {
     _Atomic uint64_t used;
     _Atomic uint64_t limit;
-    uint64_t recalled_limit; /* during a recall */
-    bool by_name;            /* a kernel: trigger is armed */
+    uint64_t revoked_limit; /* while it is being revoked */
+    bool by_name;           /* a kernel: trigger is armed */
 };
 
 struct thread {
@@ -24,7 +25,7 @@ struct thread {
     bool ours;                    /* its calls are the shim's or CUPTI's, and are only forwarded */
     struct cushim_call *calls[2]; /* in progress, by layer */
     _Atomic bool admitted;        /* a window has, or may be about to have, its GPU work */
-    _Atomic uint32_t turn;        /* see edges.h */
+    _Atomic uint32_t ticket;      /* see measure/listeners/edges.h */
     _Atomic bool submitting;      /* it is past the hold, giving the driver GPU work */
     struct clock clock;           /* for its calls and ranges */
     struct queue queue;

@@ -2,6 +2,7 @@
 
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
+#include "state/process.h"
 #include "window/window.h"
 
 /* A held thread may own a lock that CUPTI needs, such as the loader's. */
@@ -19,7 +20,8 @@ enum hold hold_begin(uint64_t deadline)
     }
     holding = true;
     hooks_need(FOR_HOLD, (struct hooks){.driver = ROLES_ALL});
-    window_recall_leases();
+    process_need_full_path(FOR_HOLD, true);
+    window_revoke_leases();
     for (const struct thread *thread = threads; thread; thread = thread->next) {
         while (thread->submitting) {
             if (now() > deadline) {
@@ -39,6 +41,7 @@ void hold_end(void)
     if (holding) {
         holding = false;
         hooks_need(FOR_HOLD, (struct hooks){0});
+        process_need_full_path(FOR_HOLD, false);
         hold_is_on = 0;
         wake_all(&hold_is_on);
     }

@@ -4,10 +4,7 @@
 #include <unistd.h>
 
 #include "dispatch/gpu.h"
-#include "measure/cupti/tracer.h"
-#include "measure/steps/steps.h"
-#include "window/hold.h"
-#include "window/window.h"
+#include "state/process.h"
 
 /* Old headers lack these. */
 #ifdef __x86_64__
@@ -30,9 +27,7 @@ static void *ask_for_barrier(void *unused)
 
 bool lease_is_due(const struct lease *lease)
 {
-    /* The hold before the tracer, which is switched on under it. */
-    if (lease->used < lease->limit || config.has_listener || steps_watching || gpu_captures > 0 ||
-        hold_is_on || !tracer_is_off()) {
+    if (lease->used < lease->limit || process_full_path || gpu_captures > 0) {
         return false;
     }
     if (!asked && !atomic_exchange(&asked, true)) {
@@ -41,19 +36,19 @@ bool lease_is_due(const struct lease *lease)
     return have_barrier;
 }
 
-void lease_grant(struct lease *lease, uint64_t launches)
+void lease_grant(struct lease *lease, uint64_t launches, bool by_name)
 {
-    lease->by_name = config.of_kind[TRIGGER_KERNEL] && window_triggers;
+    lease->by_name = by_name;
     lease->limit = lease->used + launches;
 }
 
-uint64_t lease_recall_all(void)
+uint64_t lease_revoke_all(void)
 {
     bool any = false;
     for (struct thread *thread = threads; thread; thread = thread->next) {
         struct lease *lease = &thread->lease;
         if (lease->used < lease->limit) {
-            lease->recalled_limit = atomic_exchange(&lease->limit, 0);
+            lease->revoked_limit = atomic_exchange(&lease->limit, 0);
             any = true;
         }
     }
@@ -65,11 +60,11 @@ uint64_t lease_recall_all(void)
     uint64_t unused = 0;
     for (struct thread *thread = threads; any && thread; thread = thread->next) {
         struct lease *lease = &thread->lease;
-        if (lease->recalled_limit) {
+        if (lease->revoked_limit) {
             uint64_t used = lease->used;
-            unused += lease->recalled_limit - used;
+            unused += lease->revoked_limit - used;
             lease->limit = used;
-            lease->recalled_limit = 0;
+            lease->revoked_limit = 0;
         }
     }
     return unused;

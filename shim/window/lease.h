@@ -1,7 +1,7 @@
 /* Counts launches outside windows with no atomic step and no shared cache line.
  *
  * A thread takes a lease on some of the launches that may pass before a trigger needs a look, and
- * uses them up by itself. Whatever makes a launch need more than counting recalls the leases first,
+ * uses them up by itself. Whatever makes a launch need more than counting revokes the leases first,
  * and pays for the ordering on every thread's behalf, with membarrier(2). Where the kernel refuses
  * that call there are no leases. */
 #pragma once
@@ -17,7 +17,7 @@ static inline bool lease_has_room(const struct lease *lease, uint64_t used)
 }
 
 /* A launch's wrapper brackets the real function with these two, unless the first returns NULL.
- * Then it goes the usual way, `in_doubt` if it met a recall that may have counted it.
+ * Then it goes the usual way, `in_doubt` if it met a revocation that may have counted it.
  * They are inlined, since a call would make the wrapper save every argument. */
 __attribute__((always_inline)) static inline struct thread *lease_enter(struct cushim_call *call,
                                                                         struct cushim_entry *entry,
@@ -41,7 +41,7 @@ __attribute__((always_inline)) static inline struct thread *lease_enter(struct c
         (lease->by_name && UNLIKELY(!kernels_cannot_match(handle)))) {
         return NULL;
     }
-    /* Say so first and look second: then either we see the recall, or the recall sees us. */
+    /* Say so first and look second: then either we see the revocation, or it sees us. */
     atomic_store_explicit(&thread->submitting, true, memory_order_relaxed);
     atomic_store_explicit(&lease->used, used + 1, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
@@ -71,8 +71,9 @@ static inline int lease_leave(struct thread *thread, int status)
 bool lease_is_due(const struct lease *lease);
 
 /* The rest is under the windows' lock. */
-void lease_grant(struct lease *lease, uint64_t launches);
+/* With `by_name`, a kernel: trigger is armed, and each launch must first be known not to match. */
+void lease_grant(struct lease *lease, uint64_t launches, bool by_name);
 /* Ends every lease, and returns how many of their launches were not made. */
-uint64_t lease_recall_all(void);
-/* For a launch that is in doubt: whether the recall counted it. */
+uint64_t lease_revoke_all(void);
+/* For a launch that is in doubt: whether the revocation counted it. */
 bool lease_counted_last(const struct lease *lease);

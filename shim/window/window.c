@@ -1,11 +1,11 @@
 #include "window/window.h"
 
 #include "dispatch/hooks.h"
-#include "main/control.h"
-#include "main/process.h"
-#include "measure/steps/steps.h"
 #include "state/event.h"
+#include "state/measurement.h"
+#include "state/process.h"
 #include "state/seen.h"
+#include "state/wake.h"
 #include "window/lease.h"
 
 /* Before a process uses CUDA nothing is written, and its events must not pile up for ever. */
@@ -30,12 +30,15 @@ _Atomic uint32_t window_edges;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum phase phase;
 static uint32_t windows;
-static uint32_t set_up_windows; /* they do not count towards --repeat */
+static uint32_t set_up_windows; /* These do not count towards --repeat. */
 static bool finished;
-static uint64_t recalled;        /* launches of the open window that were made before it opened */
-static uint64_t launches;        /* but for those that passed the gate since it last opened */
-static uint64_t budget;          /* what the gate held then */
-static uint64_t launches_before; /* this phase */
+/* How many of the open window's launches were made before it opened. */
+static uint64_t backdated;
+/* All launches so far, except those that have passed the gate since it last opened. */
+static uint64_t launches;
+/* How many launches the gate could let pass when it last opened. */
+static uint64_t budget;
+static uint64_t launches_before_phase;
 static uint64_t phase_start;
 static uint64_t aligned_due[2 * MAX_TRIGGERS];
 
@@ -49,22 +52,22 @@ static const struct trigger *next_launch_trigger(void)
     return first;
 }
 
-static void shut_gate_locked(void)
-{
-    int64_t left = atomic_exchange(&gate, 0) >> 32;
-    launches += budget - (uint64_t)(left > 0 ? left : 0) - lease_recall_all();
-}
-
 static void shut_gate(void)
 {
-    pthread_mutex_lock(&lock);
-    shut_gate_locked();
+    int64_t left = atomic_exchange(&gate, 0) >> 32;
+    launches += budget - (uint64_t)(left > 0 ? left : 0) - lease_revoke_all();
 }
 
-static void open_gate(void)
+static void lock_and_shut_gate(void)
+{
+    pthread_mutex_lock(&lock);
+    shut_gate();
+}
+
+static void open_gate_and_unlock(void)
 {
     const struct trigger *trigger = next_launch_trigger();
-    budget = trigger ? trigger->count - (launches - launches_before) - 1 : LARGEST_BUDGET;
+    budget = trigger ? trigger->count - (launches - launches_before_phase) - 1 : LARGEST_BUDGET;
     budget = budget < LARGEST_BUDGET ? budget : LARGEST_BUDGET;
     gate = (int64_t)budget * ONE_LAUNCH + window_current;
     pthread_mutex_unlock(&lock);
@@ -75,7 +78,7 @@ static void ask_for_hooks(bool open, uint32_t triggers)
     struct hooks needed = {
         .driver = ROLES_LAUNCH | ROLE(INIT) | ROLES_GPU_STATE,
         /* While armed too: a runtime call belongs to the window that opens inside it. */
-        .runtime = config.measure & MEASURE_CALLS ? ROLES_ALL : 0,
+        .runtime = recorded_roles[LAYER_RUNTIME],
         .triggers = triggers,
     };
     if (config.of_kind[TRIGGER_PROFILER]) {
@@ -84,11 +87,8 @@ static void ask_for_hooks(bool open, uint32_t triggers)
     if (config.of_kind[TRIGGER_KERNEL]) {
         needed.driver |= ROLE(KERNEL_BY_NAME) | ROLE(KERNEL_BY_HANDLE) | ROLE(UNLOAD);
     }
-    if (steps_watching) {
-        needed.driver |= ROLE(COPY) | ROLE(WAIT);
-    }
     if (open || triggers & config.of_kind[TRIGGER_SLOW_STEP]) {
-        needed.driver |= config.measure & MEASURE_CALLS ? ROLES_ALL : ROLES_RECORDED;
+        needed.driver |= ROLES_RECORDED | recorded_roles[LAYER_DRIVER];
     }
     hooks_need(FOR_WINDOWS, needed);
 }
@@ -110,7 +110,7 @@ static void enter_phase(enum phase next)
     uint32_t triggers = next == PHASE_ARMED ? config.starts : next == PHASE_OPEN ? config.stops : 0;
     phase = next;
     phase_start = now();
-    launches_before = launches;
+    launches_before_phase = launches;
     EACH_TRIGGER (trigger, triggers) {
         trigger->seen = 0;
         if (is_aligned(trigger)) {
@@ -120,7 +120,7 @@ static void enter_phase(enum phase next)
     ask_for_hooks(next == PHASE_OPEN, triggers);
     window_triggers = triggers;
     window_current = next == PHASE_OPEN ? windows : 0;
-    control_wake();
+    wake(&control_bell);
 }
 
 static bool open_since_locked(const char *reason, uint64_t time, uint64_t earlier_launches)
@@ -130,11 +130,11 @@ static bool open_since_locked(const char *reason, uint64_t time, uint64_t earlie
     }
     windows++;
     window_edges++;
-    recalled = earlier_launches < launches ? earlier_launches : launches;
+    backdated = earlier_launches < launches ? earlier_launches : launches;
     /* Queued before any call can be admitted, so that it comes first in the file. */
     EVENT("open", NUMBER("window", windows), TEXT("trigger", reason), NUMBER("time_ns", time),
           NUMBER("wall_ns", wall_now() - (now() - time)),
-          NUMBER("first_launch", launches - recalled + 1));
+          NUMBER("first_launch", launches - backdated + 1));
     enter_phase(PHASE_OPEN);
     return true;
 }
@@ -149,7 +149,7 @@ static bool close_locked(const char *reason)
     if (phase != PHASE_OPEN) {
         return false;
     }
-    uint64_t admitted = launches - launches_before + recalled;
+    uint64_t admitted = launches - launches_before_phase + backdated;
     enter_phase(windows - set_up_windows < config.repeat ? PHASE_ARMED : PHASE_DONE);
     EVENT("close", NUMBER("window", windows), TEXT("trigger", reason),
           NUMBER("time_ns", phase_start), NUMBER("launches", admitted));
@@ -164,15 +164,15 @@ static bool fire_locked(const struct trigger *trigger)
 
 void window_arm(void)
 {
-    shut_gate();
+    lock_and_shut_gate();
     enter_phase(PHASE_ARMED);
-    open_gate();
+    open_gate_and_unlock();
 }
 
 static void fire_launch_trigger(enum phase in, uint64_t launch)
 {
     const struct trigger *trigger = phase == in ? next_launch_trigger() : NULL;
-    if (trigger && launch - launches_before >= trigger->count) {
+    if (trigger && launch - launches_before_phase >= trigger->count) {
         fire_locked(trigger);
     }
 }
@@ -189,14 +189,14 @@ static void renew(struct lease *lease)
     if (!lease_is_due(lease) || pthread_mutex_trylock(&lock) != 0) {
         return;
     }
-    /* Asked again: whoever makes the answer no takes the lock afterwards, to recall the leases. */
+    /* Asked again: whoever makes the answer no takes the lock afterwards, to revoke the leases. */
     int64_t value = lease_is_due(lease) ? gate : 0;
     int64_t size = lease_from(value);
     while (size && !atomic_compare_exchange_weak(&gate, &value, value - size * ONE_LAUNCH)) {
         size = lease_from(value);
     }
     if (size) {
-        lease_grant(lease, (uint64_t)size);
+        lease_grant(lease, (uint64_t)size, config.of_kind[TRIGGER_KERNEL] && window_triggers);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -209,10 +209,10 @@ static bool was_counted(const struct lease *lease)
     return counted;
 }
 
-void window_recall_leases(void)
+void window_revoke_leases(void)
 {
-    shut_gate();
-    open_gate();
+    lock_and_shut_gate();
+    open_gate_and_unlock();
 }
 
 uint32_t window_admit_launch(const struct cushim_call *call)
@@ -232,11 +232,11 @@ uint32_t window_admit_launch(const struct cushim_call *call)
         }
         return (uint32_t)passed;
     }
-    shut_gate();
+    lock_and_shut_gate();
     fire_launch_trigger(PHASE_ARMED, launches + 1);
     uint32_t window = window_current;
     fire_launch_trigger(PHASE_OPEN, ++launches);
-    open_gate();
+    open_gate_and_unlock();
     return window;
 }
 
@@ -245,10 +245,10 @@ bool window_match(uint32_t triggers)
     bool fired = false;
     EACH_TRIGGER (trigger, triggers & window_triggers) {
         if (!fired && ++trigger->seen >= trigger->count) {
-            shut_gate();
+            lock_and_shut_gate();
             /* Another thread may have fired it, and even armed it again, meanwhile. */
             fired = trigger->seen >= trigger->count && fire_locked(trigger);
-            open_gate();
+            open_gate_and_unlock();
         }
     }
     return fired;
@@ -280,9 +280,9 @@ uint64_t window_check_time(void)
         next = due < next ? due : next;
     }
     if (first && next <= now()) {
-        shut_gate_locked();
+        shut_gate();
         fire_locked(first);
-        open_gate();
+        open_gate_and_unlock();
     } else {
         pthread_mutex_unlock(&lock);
     }
@@ -291,31 +291,31 @@ uint64_t window_check_time(void)
 
 bool window_open(const char *reason)
 {
-    shut_gate();
+    lock_and_shut_gate();
     bool opened = open_locked(reason);
-    open_gate();
+    open_gate_and_unlock();
     return opened;
 }
 
 bool window_close(const char *reason)
 {
-    shut_gate();
+    lock_and_shut_gate();
     bool closed = close_locked(reason);
-    open_gate();
+    open_gate_and_unlock();
     return closed;
 }
 
 uint32_t window_open_since(const char *reason, uint64_t time, uint64_t earlier_launches)
 {
-    shut_gate();
+    lock_and_shut_gate();
     uint32_t window = open_since_locked(reason, time, earlier_launches) ? windows : 0;
-    open_gate();
+    open_gate_and_unlock();
     return window;
 }
 
 bool window_rearm(uint32_t first, uint32_t last)
 {
-    shut_gate();
+    lock_and_shut_gate();
     bool possible = !finished;
     if (possible) {
         set_up_windows += last - first + 1;
@@ -326,36 +326,36 @@ bool window_rearm(uint32_t first, uint32_t last)
             close_locked("set-up");
         }
     }
-    open_gate();
+    open_gate_and_unlock();
     return possible;
 }
 
 void window_finish(const char *reason)
 {
-    shut_gate();
+    lock_and_shut_gate();
     finished = true;
     close_locked(reason);
     enter_phase(PHASE_DONE);
-    open_gate();
+    open_gate_and_unlock();
 }
 
 void window_exit(void)
 {
-    shut_gate();
+    lock_and_shut_gate();
     finished = true;
     uint32_t unfired = phase == PHASE_OPEN || windows == set_up_windows ? window_triggers : 0;
     EACH_TRIGGER (trigger, unfired & ~config.of_kind[TRIGGER_EXIT]) {
         bool counts_launches = trigger->kind == TRIGGER_LAUNCH;
         EVENT("unfired", TEXT("trigger", trigger->text),
               TEXT("role", trigger->stops ? "stop" : "start"),
-              NUMBER("count", counts_launches ? launches - launches_before : trigger->seen));
+              NUMBER("count", counts_launches ? launches - launches_before_phase : trigger->seen));
     }
     close_locked("exit");
     enter_phase(PHASE_DONE);
     uint64_t total = launches;
-    open_gate();
+    open_gate_and_unlock();
     if (unfired) {
-        steps_explain();
+        TELL_MEASUREMENTS(explain);
     }
     if (unfired & config.of_kind[TRIGGER_KERNEL]) {
         seen_report(SEEN_KERNEL);
@@ -370,14 +370,14 @@ void window_exit(void)
 void window_retire(void)
 {
     hooks_need(FOR_WINDOWS, (struct hooks){0});
-    hooks_need(FOR_EDGES, (struct hooks){0});
+    TELL_MEASUREMENTS(retire);
 }
 
 struct window_status window_status(void)
 {
-    shut_gate();
+    lock_and_shut_gate();
     struct window_status status = {phase, windows, launches};
-    open_gate();
+    open_gate_and_unlock();
     return status;
 }
 

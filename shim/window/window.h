@@ -21,7 +21,7 @@ void window_arm(void);
 /* Counts a launch, and returns the window that it belongs to, or 0. */
 uint32_t window_admit_launch(const struct cushim_call *call);
 /* Before launches come to need more than counting; see lease.h. */
-void window_recall_leases(void);
+void window_revoke_leases(void);
 /* Counts a match for each of these triggers that can fire now. Returns whether one did. */
 bool window_match(uint32_t triggers);
 /* Fires the time: triggers that are due, and returns when the next one will be. */

@@ -68,7 +68,7 @@ def test_a_count_out_of_range_is_refused(count):
 FEEDER = r"""
 #include <stdio.h>
 #include <stdlib.h>
-#include "config/config.h"
+#include "config/options.h"
 
 int main(void)
 {

@@ -1,14 +1,10 @@
-/* What the proxy and the counter sampler share: their settings, and the messages between them.
- * docs/counters.md describes both. The functions keep no state. */
+/* The messages between the proxy and the counter sampler, as docs/counters.md describes them. */
 #pragma once
 
-#include "base/sys.h"
+#include "config/metrics.h"
 
 #define SAMPLER_PROGRAM "cushim-sampler" /* beside libcushim.so */
-#define MAX_METRICS 32
-#define METRIC_BYTES 192
 #define MESSAGE_BYTES 16384
-#define DEFAULT_SAMPLE_RATE 1000
 
 /* A client sends one of these bytes whenever it changes its mind. */
 enum wish {
@@ -42,16 +38,6 @@ static inline size_t sample_size(size_t metrics)
 {
     return (offsetof(struct sample, values) + metrics * sizeof(float) + 7) & ~(size_t)7;
 }
-
-struct metric_list {
-    size_t count;
-    /* A preset's metric may have several names, parted by '|', for different chips. */
-    char names[MAX_METRICS][METRIC_BYTES];
-};
-
-/* These return NULL, or what is wrong with the text and how to write it. */
-const char *parse_metrics(const char *text, struct metric_list *list);
-const char *parse_sample_rate(const char *text, uint32_t *hertz);
 
 /* A device's UUID as CUDA_VISIBLE_DEVICES takes it, from the real driver. Returns a CUDA status. */
 #define UUID_BYTES 48

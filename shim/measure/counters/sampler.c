@@ -1,5 +1,5 @@
-#include "measure/counters/sampler.h"
-
+/* The proxy's side of `--measure counters`: a sampler for each GPU that the program uses, and its
+ * samples on their way into the recording. No thread of the program ever waits for one. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -7,13 +7,14 @@
 
 #include "config/config.h"
 #include "dispatch/bind.h"
-#include "main/process.h"
-#include "main/writer.h"
 #include "measure/counters/protocol.h"
 #include "measure/counters/start.h"
 #include "record/encode.h"
 #include "record/file.h"
 #include "state/event.h"
+#include "state/measurement.h"
+#include "state/process.h"
+#include "state/wake.h"
 #include "window/window.h"
 
 #define MAX_DEVICES 64
@@ -57,13 +58,13 @@ static void open_link(void *library, int device)
     link->socket = sampler_start(uuid);
     if (link->socket.number >= 0) {
         link->state = OPEN;
-        writer_wake();
+        wake(&writer_bell);
     }
 }
 
-void sampler_note_context(void *context)
+static void note_context(void *context)
 {
-    if (!(config.measure & MEASURE_COUNTERS) || !process_is_measured() || !driver.proxy ||
+    if (!(config.measure & MEASURE_COUNTERS) || !process_is_measured || !driver.proxy ||
         window_status().phase == PHASE_DONE) {
         return;
     }
@@ -113,7 +114,11 @@ static size_t write_samples(const struct link *link, const char *samples, size_t
     size_t size = sample_size(link->metrics);
     size_t lost = 0;
     for (size_t at = 0; at + size <= bytes; at += size) {
-        lost += !encode_sample(key, samples + at, size);
+        if (encode_make_room()) {
+            encode_put(CHUNK_SAMPLES, key, samples + at, size);
+        } else {
+            lost++;
+        }
     }
     return lost;
 }
@@ -187,20 +192,21 @@ static bool tend(struct link *link, char wish)
     return link->state != OPEN || now() >= link->stop_deadline;
 }
 
-bool sampler_tend(uint32_t edges, bool drained)
+/* Sampling goes on from a window's opening until its work has drained. */
+static bool settle(const struct round *round)
 {
     static uint32_t drained_edges;
-    drained_edges = drained ? edges : drained_edges;
+    drained_edges = round->settled ? round->edges : drained_edges;
     bool done = true;
     for (struct link *link = links; link < links + MAX_DEVICES; link++) {
         if (link->state == OPEN) {
-            done &= tend(link, edges != drained_edges ? WISH_SAMPLES : WISH_READY);
+            done &= tend(link, round->edges != drained_edges ? WISH_SAMPLES : WISH_READY);
         }
     }
     return done;
 }
 
-void sampler_close(void)
+static void close_links(void)
 {
     for (struct link *link = links; link < links + MAX_DEVICES; link++) {
         if (link->state == OPEN) {
@@ -208,3 +214,10 @@ void sampler_close(void)
         }
     }
 }
+
+const struct measurement counters_measurement = {
+    .note_context = note_context,
+    .settle = settle,
+    .retire = close_links,
+    .after_fork = close_links,
+};

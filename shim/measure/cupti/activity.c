@@ -3,9 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "main/writer.h"
-#include "measure/cupti/tracer.h"
-#include "record/encode.h"
+#include "measure/cupti/work.h"
+#include "state/wake.h"
 
 /* Small, because each flush makes CUPTI start and clear a new one. Many, because every kernel of a
  * queued graph holds a record until it has run. Only those in use take memory. */
@@ -30,6 +29,7 @@ static uint64_t clock_offset;
 static int64_t kernels_to_come;
 static uint32_t newest_expected; /* a correlation, or 0 */
 static uint64_t discarded_at;
+static bool drain_is_on;
 
 void activity_lend(uint8_t **bytes, size_t *size, size_t *max_records)
 {
@@ -69,7 +69,7 @@ void activity_take_back(void *context, uint32_t stream, uint8_t *bytes, size_t s
             buffers[i].used = used;
             buffers[i].state = RETURNED;
             if (used > BUFFER_BYTES / 2) {
-                writer_wake();
+                wake(&writer_bell);
             }
             return;
         }
@@ -107,9 +107,9 @@ static bool read_kernel(const struct activity_kernel *kernel, bool only_finished
     };
     memcpy(shape.grid, kernel->grid, sizeof shape.grid);
     memcpy(shape.block, kernel->block, sizeof shape.block);
-    encode_kernel((struct kernel_record){.work = work, .graph = kernel->graph}, shape,
-                  kernel->name);
-    bool expected = tracer_is_on() || (int32_t)(kernel->correlation - newest_expected) <= 0;
+    work_encode_kernel((struct kernel_record){.work = work, .graph = kernel->graph}, shape,
+                       kernel->name);
+    bool expected = !drain_is_on || (int32_t)(kernel->correlation - newest_expected) <= 0;
     kernels_to_come -= expected && !kernel->graph;
     return true;
 }
@@ -130,7 +130,7 @@ static bool read_transfer(const struct activity_transfer *transfer, bool only_fi
     if (only_finished && !copy.work.start) {
         return false;
     }
-    encode_copy(copy);
+    work_encode_copy(copy);
     return true;
 }
 
@@ -187,8 +187,9 @@ static void recycle(struct buffer *buffer)
     buffer->state = FREE;
 }
 
-void activity_read(void)
+void activity_read(bool tracing)
 {
+    drain_is_on = !tracing;
     for (struct buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
         if (buffer->state == RETURNED) {
             read_buffer(buffer, buffer->lent_at > discarded_at ? buffer->used : 0, false);

@@ -15,7 +15,8 @@ void activity_discard(void);
 
 /* The rest is the writer's, and all but the first are under the tracer's lock. */
 void activity_expect_kernel(uint32_t correlation);
-void activity_read(void);
+/* While `tracing`, every kernel is one that a window expects. Afterwards, later ones are not. */
+void activity_read(bool tracing);
 /* Whether work that was submitted before the drain is still to come. */
 bool activity_is_pending(uint64_t drain_began);
 void activity_end_drain(void);

@@ -5,7 +5,6 @@
 #include "base/loader.h"
 #include "base/symbols.h"
 #include "measure/cupti/cupti.h"
-#include "measure/cupti/tracer.h"
 
 #define NCU_LIBRARY "libcuda-injection"
 
@@ -52,16 +51,17 @@ const char *clients_likeliest(void)
     return name ? name : "another profiler";
 }
 
-/* Each of the watched functions takes at most four pointers. */
+/* Each of the intercepted functions takes at most four pointers. */
 typedef int opening(void *, void *, void *, void *);
 
+static void (*_Atomic step_aside)(void);
 static opening subscribe, subscribe_v2, register_callbacks;
 
-static struct watched {
+static struct intercepted {
     const char *name;
     opening *ours;
     opening *real;
-} watched[] = {
+} intercepted[] = {
     {"cuptiSubscribe", subscribe, NULL},
     {"cuptiSubscribe_v2", subscribe_v2, NULL},
     {"cuptiActivityRegisterCallbacks", register_callbacks, NULL},
@@ -71,9 +71,9 @@ static struct watched {
     static int function(void *a, void *b, void *c, void *d)                                        \
     {                                                                                              \
         if (!cupti_contains(__builtin_return_address(0))) {                                        \
-            tracer_step_aside();                                                                   \
+            step_aside();                                                                          \
         }                                                                                          \
-        return watched[index].real(a, b, c, d);                                                    \
+        return intercepted[index].real(a, b, c, d);                                                \
     }
 AFTER_STEPPING_ASIDE(subscribe, 0)
 AFTER_STEPPING_ASIDE(subscribe_v2, 1)
@@ -82,10 +82,10 @@ AFTER_STEPPING_ASIDE(register_callbacks, 2)
 static void *choose_ours(const char *name, void *address, void *unused)
 {
     (void)unused;
-    for (size_t i = 0; i < COUNT_OF(watched); i++) {
-        if (strcmp(name, watched[i].name) == 0) {
-            watched[i].real = (opening *)address;
-            return (void *)watched[i].ours;
+    for (size_t i = 0; i < COUNT_OF(intercepted); i++) {
+        if (strcmp(name, intercepted[i].name) == 0) {
+            intercepted[i].real = (opening *)address;
+            return (void *)intercepted[i].ours;
         }
     }
     return address;
@@ -93,9 +93,9 @@ static void *choose_ours(const char *name, void *address, void *unused)
 
 static void *choose_import(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(watched); i++) {
-        if (watched[i].real && strcmp(name, watched[i].name) == 0) {
-            return (void *)watched[i].ours;
+    for (size_t i = 0; i < COUNT_OF(intercepted); i++) {
+        if (intercepted[i].real && strcmp(name, intercepted[i].name) == 0) {
+            return (void *)intercepted[i].ours;
         }
     }
     return NULL;
@@ -108,11 +108,10 @@ static bool redirect_imports(void *handle, void *unused)
     return true;
 }
 
-void clients_watch(void)
+void clients_intercept(void (*before)(void))
 {
-    static bool watching;
-    if (!watching) {
-        watching = true;
+    if (!step_aside) {
+        step_aside = before;
         /* For lookups still to come, and for those that the loader has already made. */
         symbols_retarget(loader_map(cupti.library), choose_ours, NULL);
         loader_each_dependent("libcupti", redirect_imports, NULL);

@@ -8,7 +8,7 @@ const char *clients_injected(void);
 const char *clients_likeliest(void);
 bool clients_replays_kernels(void);
 
-/* From now on, whoever else asks for CUPTI first has the tracer step aside. CUPTI serves one client
+/* From now on, whoever else asks for CUPTI calls `before` first. CUPTI serves one client
  * and has no way to queue another, so this redirects the calls with which every client begins.
  * Under the tracer's lock, with CUPTI loaded. */
-void clients_watch(void);
+void clients_intercept(void (*before)(void));

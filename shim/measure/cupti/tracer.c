@@ -5,11 +5,13 @@
 #include "base/ending.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
-#include "main/process.h"
-#include "main/writer.h"
 #include "measure/cupti/activity.h"
 #include "measure/cupti/clients.h"
+#include "measure/cupti/work.h"
 #include "state/event.h"
+#include "state/measurement.h"
+#include "state/process.h"
+#include "state/wake.h"
 #include "window/hold.h"
 #include "window/window.h"
 
@@ -28,15 +30,15 @@ enum state { OFF, ON, DRAINING, SPENT };
 
 static const int kinds[] = {KIND_KERNEL, KIND_COPY, KIND_PEER_COPY, KIND_MEMSET};
 
-_Atomic uint32_t tracer_attachment;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum state state;
-static _Atomic uint32_t refused_until; /* the last window for which we do not try again */
+/* CUPTI is not tried again for this window, or an earlier one. */
+static _Atomic uint32_t refused_until;
 static _Atomic bool stepping_aside;
-static _Atomic bool enabled; /* the kinds of activity are */
-static _Atomic bool hurried; /* it has been drained with the window still open */
+static _Atomic bool enabled; /* CUPTI is recording kernels and copies. */
+static _Atomic bool hurried; /* The drain began with the window still open. */
 static _Atomic bool saw_graph;
-static _Atomic bool missed_graph; /* one was instantiated without CUPTI */
+static _Atomic bool missed_graph; /* A graph was instantiated without CUPTI. */
 static bool was_disabled;
 static _Atomic uint64_t next_release;
 static uint64_t drain_began;
@@ -136,7 +138,8 @@ static void release(bool idle)
     activity_discard();
     enabled = false;
     state = OFF;
-    hooks_need(FOR_TRACER, (struct hooks){0});
+    process_need_full_path(FOR_GPU, false);
+    hooks_need(FOR_GPU, (struct hooks){0});
 }
 
 static void switch_on(uint32_t window)
@@ -145,8 +148,9 @@ static void switch_on(uint32_t window)
     if (attaching && !subscribe(window)) {
         return;
     }
-    hooks_need(FOR_TRACER, (struct hooks){.driver = ROLES_WORK | ROLE(WAIT) | ROLES_GPU_STATE});
-    tracer_attachment += attaching;
+    hooks_need(FOR_GPU, (struct hooks){.driver = ROLES_WORK | ROLE(WAIT) | ROLES_GPU_STATE});
+    process_need_full_path(FOR_GPU, true);
+    work_attachment += attaching;
     bool ready =
         !attaching ||
         (cupti_succeeded(cupti.ActivityRegisterCallbacks(activity_lend, activity_take_back),
@@ -171,6 +175,8 @@ static bool is_wanted(uint32_t window)
     return state != ON && window > refused_until && !stepping_aside;
 }
 
+static void step_aside(void);
+
 static void start(uint32_t window)
 {
     uint64_t began = now();
@@ -191,7 +197,7 @@ static void start(uint32_t window)
         refused_until = UINT32_MAX;
         return;
     }
-    clients_watch();
+    clients_intercept(step_aside);
     if (hold_begin(now() + IDLE_WAIT) == HOLD_BUSY) {
         warn("busy",
              "the GPU was still busy 5 s after a window opened, and CUPTI cannot start until "
@@ -203,7 +209,7 @@ static void start(uint32_t window)
     }
     hold_end();
     /* Exit handlers run in reverse order, and ours must run before CUPTI's. */
-    process_watch_exit(EXIT_AFTER_CUPTI);
+    process_finish_first_at_exit(EXIT_AFTER_CUPTI);
     EVENT("attach", NUMBER("window", window), NUMBER("start_ns", began), NUMBER("end_ns", now()),
           TEXT("path", cupti.path), NUMBER("version", cupti.version));
 }
@@ -243,17 +249,12 @@ bool tracer_is_on(void)
     return state == ON;
 }
 
-bool tracer_is_off(void)
-{
-    return state == OFF;
-}
-
 bool tracer_is_timing(void)
 {
     return enabled && !hurried;
 }
 
-/* Under the lock, when spent. */
+/* The caller has the lock, and the state is SPENT. */
 static void try_release(void)
 {
     bool was_ours = thread_set_ours(true);
@@ -273,7 +274,7 @@ static void try_release(void)
 void tracer_release_if_spent(void)
 {
     if (state != SPENT || (window_current && is_wanted(window_current)) || gpu_captures > 0 ||
-        gpu_is_stuck() || now() < next_release || process_is_ending() ||
+        gpu_is_stuck() || now() < next_release || process_is_ending ||
         pthread_mutex_trylock(&lock) != 0) {
         return;
     }
@@ -288,10 +289,11 @@ uint64_t tracer_exit_wait(void)
     return config.drain_time ? config.drain_time : EXIT_DRAIN;
 }
 
-void tracer_step_aside(void)
+/* Drains, and gives CUPTI up for good, before the caller uses it for another profiler. */
+static void step_aside(void)
 {
     const struct thread *thread = thread_get();
-    if (!process_is_measured() || (thread && thread->ours) ||
+    if (!process_is_measured || (thread && thread->ours) ||
         atomic_exchange(&stepping_aside, true)) {
         return;
     }
@@ -301,7 +303,7 @@ void tracer_step_aside(void)
              "are recorded, but there are no GPU times. Run one profiler at a time.",
              clients_likeliest());
     }
-    writer_wake();
+    wake(&writer_bell);
     uint64_t deadline = now() + tracer_exit_wait() + SECOND;
     for (bool done = false; !done && lock_until(&lock, deadline); nap(MILLISECOND)) {
         if (state == SPENT) {
@@ -348,7 +350,7 @@ static bool holds_records(void)
     return current == ON || current == DRAINING;
 }
 
-void tracer_flush(bool exiting)
+static void fetch(bool exiting)
 {
     if (!holds_records() || !lock_until(&lock, now() + 10 * MILLISECOND)) {
         return;
@@ -367,15 +369,16 @@ void tracer_flush(bool exiting)
     pthread_mutex_unlock(&lock);
 }
 
-bool tracer_settle(void)
+static bool settle(const struct round *round)
 {
+    (void)round;
     /* Under the lock, since kernels' names lie in memory that the finalize frees. */
     if (state != OFF && lock_until(&lock, now() + 10 * MILLISECOND)) {
-        activity_read();
+        activity_read(state == ON);
         bool late = now() >= drain_deadline;
         if (state == DRAINING && (late || !activity_is_pending(drain_began))) {
             flush(late || hurried ? FLUSH_FORCED : 0);
-            activity_read();
+            activity_read(state == ON);
             activity_end_drain();
             state = SPENT;
         }
@@ -388,3 +391,11 @@ bool tracer_is_draining(void)
 {
     return state == DRAINING;
 }
+
+const struct measurement cupti_measurement = {
+    .roles = {[LAYER_DRIVER] = ROLES_RECORDED},
+    .records = "gpu",
+    .forget = work_forget,
+    .flush = fetch,
+    .settle = settle,
+};

@@ -4,10 +4,11 @@
 #include "dispatch/bind.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
-#include "main/process.h"
 #include "measure/cupti/clients.h"
 #include "measure/listeners/plugin.h"
 #include "state/event.h"
+#include "state/measurement.h"
+#include "state/process.h"
 #include "window/hold.h"
 #include "window/window.h"
 
@@ -20,13 +21,18 @@ static _Atomic uint32_t told_open; /* the window that they know as open, or 0 */
 static _Atomic uint32_t newest_told;
 static void *_Atomic told_context;
 static _Atomic uint32_t profiler_calls;
-static _Atomic uint32_t newest_turn;
+static _Atomic uint32_t newest_ticket;
 
-void edges_prepare(void)
+static void arm(void)
+{
+    process_need_full_path(FOR_EXTERNAL, config.has_listener);
+}
+
+static void begin(void)
 {
     plugin_load();
     if (plugin_is_loaded()) {
-        hooks_need(FOR_EDGES, (struct hooks){.plugin = true});
+        hooks_need(FOR_EXTERNAL, (struct hooks){.plugin = true});
     }
     if (!(config.measure & MEASURE_EXTERNAL)) {
         return;
@@ -55,7 +61,7 @@ static void *call_profiler(void *name)
              status);
     }
     driver.set_context(NULL);
-    ring(&profiler_calls);
+    wake(&profiler_calls);
     return NULL;
 }
 
@@ -99,19 +105,19 @@ static uint32_t untold_end(void)
     return window != window_current ? window : 0;
 }
 
-/* Turns rise with each edge, so that no call reaches the driver on the wrong side of one. */
-enum { UNDECIDED_TURN = 1, FIRST_TURN };
+/* Tickets rise with each edge, so that no call reaches the driver on the wrong side of one. */
+enum { UNDECIDED_TICKET = 1, FIRST_TICKET };
 
-static uint32_t turn_of(uint32_t window)
+static uint32_t ticket_of(uint32_t window)
 {
-    return FIRST_TURN + 2 * window - 1;
+    return FIRST_TICKET + 2 * window - 1;
 }
 
-static bool any_turn_before(uint32_t turn)
+static bool any_ticket_before(uint32_t ticket)
 {
     for (const struct thread *thread = threads; thread; thread = thread->next) {
-        uint32_t theirs = thread->turn;
-        if (theirs && theirs < turn) {
+        uint32_t theirs = thread->ticket;
+        if (theirs && theirs < ticket) {
             return true;
         }
     }
@@ -119,31 +125,32 @@ static bool any_turn_before(uint32_t turn)
 }
 
 /* Not under the lock, for which one of those calls may be waiting. */
-static void wait_for_turn(uint32_t turn)
+static void wait_for_ticket(uint32_t ticket)
 {
-    if (turn <= newest_turn) {
+    if (ticket <= newest_ticket) {
         return;
     }
     /* At exit, a thread may be in the driver for good. */
-    uint64_t deadline = now() + (process_is_ending() ? SECOND : OTHERS_WAIT);
-    while (any_turn_before(turn) && turn > newest_turn && now() < deadline) {
+    uint64_t deadline = now() + (process_is_ending ? SECOND : OTHERS_WAIT);
+    while (any_ticket_before(ticket) && ticket > newest_ticket && now() < deadline) {
         nap(50 * MICROSECOND);
     }
-    for (uint32_t newest = newest_turn;
-         newest < turn && !atomic_compare_exchange_weak(&newest_turn, &newest, turn);) {
+    for (uint32_t newest = newest_ticket;
+         newest < ticket && !atomic_compare_exchange_weak(&newest_ticket, &newest, ticket);) {
     }
 }
 
 uint32_t edges_queue(struct thread *thread)
 {
-    thread->turn = UNDECIDED_TURN;
+    thread->ticket = UNDECIDED_TICKET;
     return window_edges;
 }
 
-void edges_take_turn(const struct cushim_call *call, uint32_t edges)
+void edges_take_ticket(const struct cushim_call *call, uint32_t edges)
 {
-    call->thread->turn = call->window ? turn_of(call->window) : FIRST_TURN + edges + edges % 2;
-    wait_for_turn(call->thread->turn);
+    call->thread->ticket =
+        call->window ? ticket_of(call->window) : FIRST_TICKET + edges + edges % 2;
+    wait_for_ticket(call->thread->ticket);
 }
 
 static void tell_of_end(void *context)
@@ -160,11 +167,11 @@ static void tell_of_end(void *context)
 static void catch_up(uint32_t window)
 {
     if (window) {
-        wait_for_turn(turn_of(window));
+        wait_for_ticket(ticket_of(window));
     }
     uint32_t ended = untold_end();
     if (ended) {
-        wait_for_turn(turn_of(ended) + 1);
+        wait_for_ticket(ticket_of(ended) + 1);
     }
     void *context = NULL;
     if (gpu_captures > 0 || !driver.get_context || driver.get_context(&context) != 0 ||
@@ -179,7 +186,7 @@ static void catch_up(uint32_t window)
         told_context = context;
         tell(true, window);
         /* Our exit handler must run before those of whatever they have loaded. */
-        process_watch_exit(EXIT_AFTER_EDGES);
+        process_finish_first_at_exit(EXIT_AFTER_EDGES);
     }
     thread_set_ours(was_ours);
     pthread_mutex_unlock(&lock);
@@ -200,8 +207,26 @@ bool edges_before(const struct cushim_call *call)
 bool edges_after(void)
 {
     uint32_t ended = untold_end();
-    if (ended && (process_is_ending() || !any_turn_before(turn_of(ended) + 1))) {
+    if (ended && (process_is_ending || !any_ticket_before(ticket_of(ended) + 1))) {
         catch_up(0);
     }
     return !untold_end();
 }
+
+/* The writer tells of a window's end in case the program makes no more calls. */
+static bool settle(const struct round *round)
+{
+    return !round->closed || edges_after() || round->exiting;
+}
+
+static void retire(void)
+{
+    hooks_need(FOR_EXTERNAL, (struct hooks){0});
+}
+
+const struct measurement listeners_measurement = {
+    .arm = arm,
+    .begin = begin,
+    .settle = settle,
+    .retire = retire,
+};

@@ -6,16 +6,12 @@
 
 #include "base/proxy.h"
 
-/* As the recording begins. */
-void edges_prepare(void);
-
 /* Just before and after GPU work is admitted. The second takes the result of the first, and waits
- * for the work that came before the latest edge. The thread's `turn` is cleared as the call ends.
+ * for the work that came before the latest edge. The thread's `ticket` is cleared as the call ends.
  */
 uint32_t edges_queue(struct thread *thread);
-void edges_take_turn(const struct cushim_call *call, uint32_t edges);
+void edges_take_ticket(const struct cushim_call *call, uint32_t edges);
 /* Before a driver call, once its window is known. Returns whether they know that window as open. */
 bool edges_before(const struct cushim_call *call);
-/* After a driver call, and on the writer's thread in case the program makes no more.
- * Returns false while they still have to hear of a window's end. */
+/* After a driver call. Returns false while they still have to hear of a window's end. */
 bool edges_after(void);

@@ -5,9 +5,9 @@
 
 #include "config/config.h"
 #include "dispatch/bind.h"
-#include "main/process.h"
 #include "measure/listeners/cushim_plugin.h"
 #include "state/event.h"
+#include "state/process.h"
 #include "state/thread.h"
 
 #define RUNS_ON "The program runs on without it."

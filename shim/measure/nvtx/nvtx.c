@@ -5,9 +5,12 @@
 #include <wchar.h>
 
 #include "base/table.h"
-#include "main/process.h"
+#include "record/encode.h"
 #include "state/event.h"
+#include "state/measurement.h"
+#include "state/process.h"
 #include "state/seen.h"
+#include "state/thread.h"
 #include "window/window.h"
 
 #define NAME_BYTES 1024 /* longer names are cut */
@@ -30,6 +33,13 @@ struct range {
     const char *domain; /* NULL for the default one */
     uint32_t edges;
     uint32_t thread;
+    char name[];
+};
+
+struct range_item {
+    struct item item;
+    const char *domain;
+    struct range_record record;
     char name[];
 };
 
@@ -101,7 +111,7 @@ static void close_range(struct thread *thread, struct range *range)
     bool met_a_window = range->edges % 2 || range->edges != window_edges;
     size_t size = strlen(range->name) + 1;
     struct range_item *item = met_a_window && config.measure & (MEASURE_GPU | MEASURE_COUNTERS)
-                                  ? queue_reserve(&thread->queue, ITEM_RANGE, sizeof *item + size)
+                                  ? queue_reserve(&thread->queue, FOR_NVTX, sizeof *item + size)
                                   : NULL;
     if (item) {
         uint64_t end = clock_read(&thread->clock); /* the start may be another thread's */
@@ -121,7 +131,7 @@ static void close_range(struct thread *thread, struct range *range)
 
 static struct thread *measured_thread(void)
 {
-    return process_is_measured() ? thread_get() : NULL;
+    return process_is_measured ? thread_get() : NULL;
 }
 
 static int push(const char *domain, const char *name)
@@ -254,9 +264,8 @@ static void fill(const struct callback_tables *tables, int module, void *const *
     }
 }
 
-CUSHIM_EXPORT int InitializeInjectionNvtx2(const void *(*get_export_table)(uint32_t id))
+int nvtx_inject(nvtx_tables *get_export_table)
 {
-    process_load();
     const struct callback_tables *tables = get_export_table(EXPORT_CALLBACKS);
     if (!config.valid || !tables) {
         return 0;
@@ -266,13 +275,27 @@ CUSHIM_EXPORT int InitializeInjectionNvtx2(const void *(*get_export_table)(uint3
     return 1;
 }
 
-bool nvtx_is_ours(void)
+static void begin(void)
 {
     const char *path = variable("NVTX_INJECTION64_PATH");
-    return path && starts_with(file_name(path), "libcushim.so");
+    if (config.of_kind[TRIGGER_NVTX] && !(path && starts_with(file_name(path), "libcushim.so"))) {
+        warn("nvtx", "nvtx: triggers cannot fire, since NVTX_INJECTION64_PATH does not name "
+                     "libcushim.so. Set it to that file before the program starts.");
+    }
 }
 
-void nvtx_forget_ranges(struct thread *thread)
+static void encode(const struct item *item)
+{
+    const struct range_item *range = (const struct range_item *)item;
+    if (encode_prepare(FOR_NVTX)) {
+        struct range_record record = range->record;
+        record.name = encode_name(range->name);
+        record.domain = encode_name(range->domain);
+        encode_put(CHUNK_RANGES, (struct chunk_key){0}, &record, sizeof record);
+    }
+}
+
+static void end_thread(struct thread *thread)
 {
     for (struct range *range = thread->ranges, *outer; range; range = outer) {
         outer = range->outer;
@@ -282,7 +305,15 @@ void nvtx_forget_ranges(struct thread *thread)
     thread->range_count = thread->ranges_too_deep = 0;
 }
 
-void nvtx_after_fork(void)
+static void after_fork(void)
 {
     pthread_mutex_init(&lock, NULL);
 }
+
+const struct measurement nvtx_measurement = {
+    .records = "ranges",
+    .begin = begin,
+    .encode = encode,
+    .end_thread = end_thread,
+    .after_fork = after_fork,
+};

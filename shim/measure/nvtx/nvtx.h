@@ -2,9 +2,9 @@
  * NVTX_INJECTION64_PATH names, which is this one, and then calls us directly. Any thread. */
 #pragma once
 
-#include "state/thread.h"
+#include <stdint.h>
 
-bool nvtx_is_ours(void);
-/* On a thread that is ending. */
-void nvtx_forget_ranges(struct thread *thread);
-void nvtx_after_fork(void);
+typedef const void *nvtx_tables(uint32_t id);
+
+/* Puts our functions into one library's tables. Returns 0 if we want none of its calls. */
+int nvtx_inject(nvtx_tables *get_export_table);

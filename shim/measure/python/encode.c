@@ -1,10 +1,8 @@
 #include "measure/python/encode.h"
 
-#include <string.h>
-
 #include "measure/python/source.h"
 #include "measure/python/store.h"
-#include "record/file.h"
+#include "record/encode.h"
 
 static uint32_t frame_count;
 static uint32_t forgotten;
@@ -15,7 +13,7 @@ void python_encode_forget(void)
 }
 
 /* It recurses no deeper than two stacks of MAX_DEPTH. */
-static uint32_t frame_id(struct frame *frame, uint32_t (*name_id)(const char *name))
+static uint32_t frame_id(struct frame *frame)
 {
     if (!frame || frame->id > forgotten) {
         return frame ? frame->id : 0;
@@ -26,18 +24,17 @@ static uint32_t frame_id(struct frame *frame, uint32_t (*name_id)(const char *na
         source->sum = python_source_sum(source->path);
     }
     struct frame_record record = {.line = frame->line, .mark = frame->mark};
-    record.caller = frame_id(frame->caller, name_id);
-    record.file = name_id(source ? source->path : NULL);
-    record.function = name_id(frame->function);
+    record.caller = frame_id(frame->caller);
+    record.file = encode_name(source ? source->path : NULL);
+    record.function = encode_name(frame->function);
     record.source_sum = source ? source->sum : 0;
     record.id = frame->id = ++frame_count;
-    memcpy(file_add(CHUNK_FRAMES, (struct chunk_key){0}, sizeof record), &record, sizeof record);
+    encode_put(CHUNK_FRAMES, (struct chunk_key){0}, &record, sizeof record);
     return record.id;
 }
 
-void python_encode_call(struct chunk_key key, struct call_record call, struct frame *stack,
-                        uint32_t (*name_id)(const char *name))
+void python_encode_call(struct chunk_key key, struct call_record call, struct frame *stack)
 {
-    struct stack_call_record record = {.call = call, .stack = frame_id(stack, name_id)};
-    memcpy(file_add(CHUNK_STACK_CALLS, key, sizeof record), &record, sizeof record);
+    struct stack_call_record record = {.call = call, .stack = frame_id(stack)};
+    encode_put(CHUNK_STACK_CALLS, key, &record, sizeof record);
 }

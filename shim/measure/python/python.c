@@ -6,15 +6,17 @@
 
 #include "config/config.h"
 #include "dispatch/hooks.h"
+#include "measure/python/encode.h"
 #include "measure/python/find.h"
 #include "measure/python/waiter.h"
+#include "state/measurement.h"
 
 enum origin { UNSEEN, STARTED_BY_PYTHON, NATIVE };
 
 struct python_thread {
     enum origin origin; /* settled by its first frames */
     struct candidate *candidate;
-    struct watch *watch;
+    struct lookout *lookout;
     struct walk walk;
     struct known_stacks known;
 };
@@ -30,7 +32,7 @@ static void release(void *data)
         python_candidate_leave(thread->candidate);
     }
     current = NULL;
-    free(thread->watch);
+    free(thread->lookout);
     free(thread);
 }
 
@@ -90,8 +92,10 @@ static struct python_thread *walk_this_thread(uint32_t window)
     return thread;
 }
 
-void python_note_thread(void)
+/* This thread uses CUDA, so it may be the one that waits when a window opens. */
+static void note_context(void *context)
 {
+    (void)context;
     if (config.measure & MEASURE_PYTHON) {
         walk_this_thread(0);
     }
@@ -107,8 +111,14 @@ struct frame *python_stack(const struct cushim_call *call, uint64_t time)
     }
     struct frame *base = NULL;
     if (thread->origin != STARTED_BY_PYTHON && !python.is_finalizing()) {
-        thread->watch = thread->watch ? thread->watch : python_watch_new();
-        base = thread->watch ? python_waiter(thread->watch, time, &thread->known) : NULL;
+        thread->lookout = thread->lookout ? thread->lookout : python_lookout_new();
+        base = thread->lookout ? python_waiter(thread->lookout, time, &thread->known) : NULL;
     }
     return python_stack_of(&thread->walk, base, NULL, &thread->known);
 }
+
+const struct measurement python_measurement = {
+    .roles = {[LAYER_DRIVER] = ROLES_RECORDED},
+    .note_context = note_context,
+    .forget = python_encode_forget,
+};

@@ -6,5 +6,3 @@
 
 /* For a launch, copy or wait that ended at `time`; otherwise, or if there is none, NULL. */
 struct frame *python_stack(const struct cushim_call *call, uint64_t time);
-/* The calling thread uses CUDA, so it may be the one that waits when a window opens. */
-void python_note_thread(void);

@@ -22,7 +22,7 @@ struct sight {
     enum claim claim;
 };
 
-struct watch {
+struct lookout {
     uint64_t expires;
     struct frame *stack;
     const struct candidate *waiter;
@@ -60,9 +60,9 @@ void python_candidate_leave(struct candidate *candidate)
     }
 }
 
-struct watch *python_watch_new(void)
+struct lookout *python_lookout_new(void)
 {
-    return calloc(1, sizeof(struct watch));
+    return calloc(1, sizeof(struct lookout));
 }
 
 static enum claim claim_of(const struct frame *stack)
@@ -92,66 +92,67 @@ static bool has_slept_since(struct sight *sight, clockid_t clock)
     return sight->cpu_time == before && before % MILLISECOND != 0;
 }
 
-static bool walk_once(struct watch *watch, struct sight *sight, uintptr_t state)
+static bool walk_once(struct lookout *lookout, struct sight *sight, uintptr_t state)
 {
-    snapshot_take(&watch->snapshot, &sight->pages);
-    bool whole = python_walk_other(state, &watch->snapshot, &watch->walk);
-    snapshot_list_used(&watch->snapshot, &sight->pages);
+    snapshot_take(&lookout->snapshot, &sight->pages);
+    bool whole = python_walk_other(state, &lookout->snapshot, &lookout->walk);
+    snapshot_list_used(&lookout->snapshot, &sight->pages);
     return whole;
 }
 
 /* Frames are believed only when two walks agree: a thread that moves does not wait, and what was
  * read of it may be torn. The first of the two may be the last look's. */
-static void look_at(struct watch *watch, struct sight *sight, uintptr_t state,
+static void look_at(struct lookout *lookout, struct sight *sight, uintptr_t state,
                     struct known_stacks *known)
 {
-    const struct walk *walk = &watch->walk;
+    const struct walk *walk = &lookout->walk;
     uint32_t freed = python_codes_freed;
-    bool whole = walk_once(watch, sight, state);
+    bool whole = walk_once(lookout, sight, state);
     if (whole && sight->stack && walk->hash == sight->hash) {
         return;
     }
     sight->hash = walk->hash;
     sight->stack = NULL;
     sight->claim = whole && !walk->depth ? GONE : UNKNOWN;
-    if (whole && walk->depth && walk_once(watch, sight, state) && walk->hash == sight->hash) {
+    if (whole && walk->depth && walk_once(lookout, sight, state) && walk->hash == sight->hash) {
         struct frame *stack = python_stack_of(walk, NULL, &freed, known);
         sight->claim = claim_of(stack);
         sight->stack = stack && python_push_mark(&stack, FRAME_WAITS) ? stack : NULL;
     }
 }
 
-static void look(struct watch *watch, struct known_stacks *known)
+static void look(struct lookout *lookout, struct known_stacks *known)
 {
     enum claim best = GONE;
-    watch->stack = NULL;
-    watch->waiter = NULL;
+    lookout->stack = NULL;
+    lookout->waiter = NULL;
     for (size_t i = 0; i < MAX_CANDIDATES && !turned_away; i++) {
-        struct sight *sight = &watch->sights[i];
+        struct sight *sight = &lookout->sights[i];
         uintptr_t state = candidates[i].thread_state;
         if (!state) {
             continue;
         }
         uint32_t calls = candidates[i].calls;
         if (!has_slept_since(sight, candidates[i].clock) || !sight->stack) {
-            look_at(watch, sight, state, known);
+            look_at(lookout, sight, state, known);
         }
         if (sight->claim > best) {
             best = sight->claim;
-            watch->stack = sight->stack;
-            watch->waiter = &candidates[i];
-            watch->waiter_calls = calls;
-        } else if (sight->claim == best && sight->stack != watch->stack) {
-            watch->stack = NULL;
+            lookout->stack = sight->stack;
+            lookout->waiter = &candidates[i];
+            lookout->waiter_calls = calls;
+        } else if (sight->claim == best && sight->stack != lookout->stack) {
+            lookout->stack = NULL;
         }
     }
 }
 
-struct frame *python_waiter(struct watch *watch, uint64_t time, struct known_stacks *known)
+struct frame *python_waiter(struct lookout *lookout, uint64_t time, struct known_stacks *known)
 {
-    if (time >= watch->expires || (watch->stack && watch->waiter->calls != watch->waiter_calls)) {
-        look(watch, known);
-        watch->expires = now() + LOOK_LASTS;
+    if (time >= lookout->expires ||
+        (lookout->stack && lookout->waiter->calls != lookout->waiter_calls)) {
+        look(lookout, known);
+        lookout->expires = now() + LOOK_LASTS;
     }
-    return watch->stack;
+    return lookout->stack;
 }

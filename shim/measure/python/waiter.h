@@ -16,7 +16,7 @@ struct candidate *python_candidate_join(uintptr_t thread_state);
 void python_candidate_leave(struct candidate *candidate);
 
 /* What one thread knows of the candidates. It begins as zeroes. */
-struct watch;
-struct watch *python_watch_new(void);
+struct lookout;
+struct lookout *python_lookout_new(void);
 /* The waiter's stack under a FRAME_WAITS mark, or NULL if no one thread can be named. */
-struct frame *python_waiter(struct watch *watch, uint64_t time, struct known_stacks *known);
+struct frame *python_waiter(struct lookout *lookout, uint64_t time, struct known_stacks *known);

@@ -60,8 +60,8 @@ bool slow_fire(struct thread *thread, uint64_t time)
         if ((unsigned __int128)time * 1000 < (unsigned __int128)usual * trigger->thousandths) {
             continue;
         }
-        struct recall recall = ring_recall();
-        uint32_t window = window_open_since(trigger->text, recall.time, recall.launches);
+        struct history history = ring_choose();
+        uint32_t window = window_open_since(trigger->text, history.time, history.launches);
         ring_write(thread, window);
         if (!window) {
             return false;
@@ -69,7 +69,7 @@ bool slow_fire(struct thread *thread, uint64_t time)
         EVENT("slow_step", NUMBER("window", window), NUMBER("step", loop.step - 1),
               NUMBER("time_ns", step_start), NUMBER("duration_ns", time),
               NUMBER("usual_ns", usual));
-        if (!recall.whole) {
+        if (!history.whole) {
             warn("ring", "the slow step made more calls than the ring holds, so the recording has "
                          "only its end.");
         }

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 
 #include "base/spin.h"
+#include "dispatch/hooks.h"
 #include "measure/steps/loop.h"
 #include "measure/steps/slow.h"
 #include "record/ring.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "window/window.h"
 
 /* A loop that ends sooner than this, and is followed by another, was set-up. */
@@ -15,8 +17,6 @@
 #define MAX_SET_UPS 8
 #define MAX_LOOP_EVENTS 4096
 #define SHORT_STEP 64 /* launches */
-
-_Atomic bool steps_watching;
 
 static _Atomic bool lock;
 static _Atomic unsigned happened;
@@ -49,10 +49,18 @@ static uint32_t of_steps(void)
            config.of_kind[TRIGGER_SLOW_STEP];
 }
 
-void steps_prepare(void)
+static void arm(void)
 {
-    steps_watching = of_steps();
     phase_start = 1;
+    if (of_steps()) {
+        process_need_full_path(FOR_STEPS, true);
+        hooks_need(FOR_STEPS, (struct hooks){.driver = ROLE(COPY) | ROLE(WAIT)});
+    }
+}
+
+static void retire(void)
+{
+    hooks_need(FOR_STEPS, (struct hooks){0});
 }
 
 void steps_note(const struct cushim_entry *entry)
@@ -247,13 +255,13 @@ uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_
         begun = boundary && !after;
     }
     if (!window_triggers && !trial.first_window) {
-        steps_watching = false;
+        process_need_full_path(FOR_STEPS, false);
     }
     spin_unlock(&lock);
     return window;
 }
 
-void steps_explain(void)
+static void explain(void)
 {
     if (!of_steps()) {
         return;
@@ -272,3 +280,5 @@ void steps_explain(void)
           NUMBER("slowest_ns", slow_longest()));
     spin_unlock(&lock);
 }
+
+const struct measurement steps_measurement = {.arm = arm, .explain = explain, .retire = retire};

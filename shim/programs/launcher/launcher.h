@@ -2,13 +2,16 @@
  * machine that has no Python. It has one thread. */
 #pragma once
 
-#include "base/sys.h"
+#include "config/command.h"
 
 #define USAGE_ERROR 2
 
 PRINTF_LIKE(1) void tell_user(const char *format, ...);
 _Noreturn PRINTF_LIKE(2) void give_up(int status, const char *format, ...);
 PRINTF_LIKE(1) char *text_of(const char *format, ...);
+
+/* Our own environment, which the program inherits. */
+extern const struct cushim_variables own_variables;
 
 /* Answers --help or --version and exits. Any other word is left alone. */
 void answer_question(const char *word);
@@ -20,8 +23,7 @@ void prepare_output(void);
 bool prepare_libraries(void);
 
 /* A lasting link to `target` that the loader can take, or NULL if no folder is writable. */
-char *link_to(const char *target, const char *name);
-bool fits_loader(const char *path);
+const char *link_to(const char *target, const char *name);
 
 /* `words` are those after start, stop or status. Returns the exit status. */
 int steer(const char *request, char **words);

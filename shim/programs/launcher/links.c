@@ -8,13 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/environment.h"
 #include "programs/launcher/launcher.h"
-
-bool fits_loader(const char *path)
-{
-    /* It splits or expands its lists at these, and has no way to quote them. */
-    return !strpbrk(path, ":;$ \t\n");
-}
 
 /* Whoever else could write to it could put code into the program. */
 static bool make_private(const char *folder)
@@ -31,12 +26,12 @@ static bool leads_to(const char *link, const char *target)
     return readlink(link, found, sizeof found - 1) > 0 && strcmp(found, target) == 0;
 }
 
-char *link_to(const char *target, const char *name)
+const char *link_to(const char *target, const char *name)
 {
     const char *parents[] = {variable("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         char path[PATH_MAX] = "";
-        if (parents[i] && *parents[i] == '/' && fits_loader(parents[i]) &&
+        if (parents[i] && *parents[i] == '/' && cushim_fits_loader(parents[i]) &&
             append(path, sizeof path, "%s/cushim-links-%u", parents[i], geteuid()) &&
             make_private(path) && append(path, sizeof path, "/%016" PRIx64, hash_text(target)) &&
             make_private(path) && append(path, sizeof path, "/%s", name) &&

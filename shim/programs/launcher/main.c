@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,10 +62,6 @@ static int launch(char **words)
     char **command = read_options(words);
     if (prepare_libraries()) {
         prepare_output();
-        /* It begins with our pid, by which `start` finds processes that have left our tree. */
-        char *job = text_of("%d-%012" PRIx64, getpid(), wall_now() % (UINT64_C(1) << 48));
-        setenv("CUSHIM_JOB", job, 1);
-        free(job);
         announce();
     } else {
         tell_user("there is no CUDA driver (libcuda.so.1) on the library path, so the program runs "

@@ -1,4 +1,4 @@
-/* The options of `cushim wrap`, checked by the shim's own parser. */
+/* Reads the command line. What the options mean is config/command.c's to say. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,124 +7,79 @@
 #include <unistd.h>
 
 #include "base/loader.h"
-#include "config/config.h"
 #include "programs/launcher/launcher.h"
 
-static const char HELP[] =
-    "usage: cushim-run [options] [--] COMMAND...\n"
-    "       cushim-run start|stop|status [PID]\n"
-    "\n"
-    "Run a program and measure its GPU work, or steer one that is running.\n"
-    "`cushim report DIR` reads the recording, on any machine.\n"
-    "\n"
-    "  -o, --output DIR        where to record; may hold %p, %h, %r and %q{VAR}\n"
-    "  --start TRIGGER         opens a window; the first of several wins (default: launch:1)\n"
-    "  --stop TRIGGER          closes it (default: exit)\n"
-    "  -y, --delay SECONDS     the same as --start time:SECONDS\n"
-    "  -d, --duration SECONDS  the same as --stop time:SECONDS\n"
-    "  --repeat N|forever      how many windows (default: 1; any with `manual`)\n"
-    "  --measure LIST          some of gpu, calls, counters, python and external, or none\n"
-    "  --metrics LIST          for counters: presets and NVIDIA's names\n"
-    "  --sample-rate RATE      for counters: 100Hz to 10kHz (default: 1kHz)\n"
-    "  --ranks LIST            measure only these, such as 0,3 or 0-7\n"
-    "  --max-size SIZE         the most that one process writes (default: 2GiB)\n"
-    "  --drain-time TIME       how long to wait for a closed window's kernels\n"
-    "  --plugin LIBRARY        your own code, to call at each window's edges\n"
-    "\n"
-    "An option that is not given comes from its variable, such as CUSHIM_START.\n"
-    "Triggers: launch:N, kernel:PATTERN[:N], call:NAME[:N], time:30s, nvtx:NAME[@DOMAIN],\n"
-    "profiler, signal:USR2, file:PATH, manual, steady, step:N, slow-step:1.5x, context, exit\n";
+static void set_variable(const char *name, const char *value)
+{
+    setenv(name, value, 1);
+}
 
-enum form { PLAIN, START, STOP };
+const struct cushim_variables own_variables = {variable, set_variable};
 
-static const struct choice {
-    const char *name;
-    const char *letter;
-    const char *variable;
-    enum form form;
-    bool is_seconds;
-} choices[] = {
-    {"--output", "-o", "CUSHIM_OUTPUT", PLAIN, false},
-    {"--start", NULL, "CUSHIM_START", START, false},
-    {"--stop", NULL, "CUSHIM_STOP", STOP, false},
-    {"--delay", "-y", "CUSHIM_START", START, true},
-    {"--duration", "-d", "CUSHIM_STOP", STOP, true},
-    {"--repeat", NULL, "CUSHIM_REPEAT", PLAIN, false},
-    {"--measure", NULL, "CUSHIM_MEASURE", PLAIN, false},
-    {"--metrics", NULL, "CUSHIM_METRICS", PLAIN, false},
-    {"--sample-rate", NULL, "CUSHIM_SAMPLE_RATE", PLAIN, false},
-    {"--ranks", NULL, "CUSHIM_RANKS", PLAIN, false},
-    {"--max-size", NULL, "CUSHIM_MAX_SIZE", PLAIN, false},
-    {"--drain-time", NULL, "CUSHIM_DRAIN_TIME", PLAIN, false},
-    {"--plugin", NULL, "CUSHIM_PLUGIN", PLAIN, false},
-};
+static void print_help(void)
+{
+    puts("usage: cushim-run [options] [--] COMMAND...\n"
+         "       cushim-run start|stop|status [PID]\n\n"
+         "Run a program and measure its GPU work, or steer one that is running.\n"
+         "`cushim report DIR` reads the recording, on any machine.\n");
+    EACH_OPTION (option) {
+        char form[64] = "";
+        append(form, sizeof form, "%s%s%s %s", option->letter ? option->letter : "",
+               option->letter ? ", " : "", option->name, option->value_name);
+        printf("  %-24s%s\n", form, option->help);
+    }
+    char tables[HELP_BYTES];
+    cushim_write_help(tables);
+    printf("\nAn option that is not given comes from its variable, such as CUSHIM_START.\n\n%s",
+           tables);
+}
+
+void answer_question(const char *word)
+{
+    if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0) {
+        print_help();
+    } else if (strcmp(word, "--version") == 0) {
+        puts("cushim-run " CUSHIM_VERSION);
+    } else {
+        return;
+    }
+    _exit(fflush(stdout) != 0);
+}
 
 /* `attached` is the value in --start=x or -ox, if the word has one. */
-static const struct choice *choice_for(const char *word, const char **attached)
+static const char *option_in(const char *word, const char **attached)
 {
-    for (const struct choice *each = choices; each < choices + COUNT_OF(choices); each++) {
-        size_t length = strlen(each->name);
-        if (starts_with(word, each->name) && (!word[length] || word[length] == '=')) {
+    EACH_OPTION (option) {
+        size_t length = strlen(option->name);
+        if (starts_with(word, option->name) && (!word[length] || word[length] == '=')) {
             *attached = word[length] ? word + length + 1 : NULL;
-            return each;
+            return option->name;
         }
-        if (each->letter && starts_with(word, each->letter)) {
+        if (option->letter && starts_with(word, option->letter)) {
             *attached = word[2] ? word + 2 + (word[2] == '=') : NULL;
-            return each;
+            return option->name;
         }
     }
     give_up(USAGE_ERROR, "there is no option %s. `cushim-run --help` lists them.", word);
 }
 
-static void set_checked(const struct choice *choice, const char *value)
+static const char *plugin_at(const char *given)
 {
-    char error[ERROR_BYTES];
-    if (!cushim_check_variable(choice->variable, value, error)) {
-        give_up(USAGE_ERROR, "%s: %s", choice->name, error);
+    static char path[PATH_MAX];
+    if (!realpath(given, path) || !cushim_is_real_library(path)) {
+        give_up(USAGE_ERROR, "there is no plugin at %s. Give the path of a shared library.", given);
     }
-    setenv(choice->variable, value, 1);
-}
-
-static void add_trigger(const struct choice *choice, const char *value)
-{
-    static char *lists[STOP + 1];
-    const char *rest = value + strspn(value, "0.");
-    if (choice->is_seconds && *value == '0' && (!*rest || strcmp(rest, "s") == 0)) {
-        return; /* as for nsys, 0 means none */
-    }
-    char *trigger = text_of("%s%s", choice->is_seconds ? "time:" : "", value);
-    char error[ERROR_BYTES];
-    if (!cushim_check_trigger(trigger, choice->form == STOP, error)) {
-        give_up(USAGE_ERROR, "%s: %s", choice->name, error);
-    }
-    char *before = lists[choice->form];
-    lists[choice->form] = text_of("%s%s\n", before ? before : "", trigger);
-    free(before);
-    free(trigger);
-    set_checked(choice, lists[choice->form]);
-}
-
-static void set_plugin(const struct choice *choice, const char *value)
-{
-    char path[PATH_MAX];
-    if (!realpath(value, path) || !cushim_is_real_library(path)) {
-        give_up(USAGE_ERROR, "there is no plugin at %s. Give the path of a shared library.", value);
-    }
-    set_checked(choice, path);
-}
-
-void answer_question(const char *word)
-{
-    bool wants_help = strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0;
-    if (wants_help || strcmp(word, "--version") == 0) {
-        fputs(wants_help ? HELP : "cushim-run " CUSHIM_VERSION "\n", stdout);
-        _exit(fflush(stdout) != 0);
-    }
+    return path;
 }
 
 char **read_options(char **words)
 {
-    bool tunes_counters = false;
+    size_t count = 0;
+    while (words[count]) {
+        count++;
+    }
+    const char *given[2 * count + 1];
+    const char **next = given;
     while (*words && **words == '-') {
         const char *word = *words++;
         if (strcmp(word, "--") == 0) {
@@ -132,24 +87,14 @@ char **read_options(char **words)
         }
         answer_question(word);
         const char *value = NULL;
-        const struct choice *choice = choice_for(word, &value);
-        value = value || !*words ? value : *words++;
-        if (!value || !*value) {
-            give_up(USAGE_ERROR, "%s is empty. Give it a value, or leave it out.", choice->name);
-        }
-        if (choice->form != PLAIN) {
-            add_trigger(choice, value);
-        } else if (strcmp(choice->name, "--plugin") == 0) {
-            set_plugin(choice, value);
-        } else {
-            set_checked(choice, value);
-        }
-        tunes_counters |=
-            !strcmp(choice->name, "--metrics") || !strcmp(choice->name, "--sample-rate");
+        const char *name = *next++ = option_in(word, &value);
+        value = value ? value : *words ? *words++ : "";
+        *next++ = *value && strcmp(name, "--plugin") == 0 ? plugin_at(value) : value;
     }
-    const char *measures = variable("CUSHIM_MEASURE");
-    if (tunes_counters && !(measures && strstr(measures, "counters"))) {
-        give_up(USAGE_ERROR, "--metrics and --sample-rate need --measure gpu,counters.");
+    *next = NULL;
+    char error[ERROR_BYTES];
+    if (!cushim_take_options(&own_variables, given, error)) {
+        give_up(USAGE_ERROR, "%s", error);
     }
     if (!*words) {
         give_up(USAGE_ERROR, "there is no command to run. Try `cushim-run python train.py`.");
@@ -189,8 +134,4 @@ void prepare_output(void)
     }
     free(inside);
     free(path);
-    char folder[PATH_MAX];
-    if (getcwd(folder, sizeof folder)) {
-        setenv("CUSHIM_WORKING_FOLDER", folder, 1);
-    }
 }

@@ -11,5 +11,3 @@ extern struct failure failure;
 
 /* Returns false. */
 PRINTF_LIKE(2) bool fail(const char *code, const char *format, ...);
-/* Whether a result of CUPTI's is a success. */
-bool succeeded(int result, const char *function);

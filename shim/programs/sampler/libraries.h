@@ -28,6 +28,8 @@ extern struct pm pm;
 
 /* Declares `variable` as a function's parameters, and calls the function on them. */
 #define PREPARE(name, variable, ...) struct name variable = {.size = name##_size, __VA_ARGS__}
+/* Whether a result of CUPTI's is a success. */
+bool succeeded(int result, const char *function);
 #define CALL(name, variable) succeeded(pm.name(&(variable)), #name)
 
 /* `name` is a UUID, or a number among the visible GPUs. `driver` may be NULL. */

@@ -1,4 +1,4 @@
-"""Why a wrapped job left no recording, from the marks that its processes made."""
+"""Why a wrapped job left no recording, from the milestones that its processes noted."""
 
 from pathlib import Path
 
@@ -29,5 +29,5 @@ _NEVER_LOADED = (
 
 
 def why_no_recording(folder: Path) -> str:
-    reason = next((text for mark, text in _REASONS.items() if (folder / mark).exists()), None)
+    reason = next((text for name, text in _REASONS.items() if (folder / name).exists()), None)
     return f"no window opened and nothing was recorded: {reason or _NEVER_LOADED}."

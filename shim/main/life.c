@@ -1,4 +1,4 @@
-#include "main/process.h"
+#include "main/life.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,57 +7,73 @@
 #include <unistd.h>
 
 #include "base/ending.h"
+#include "config/options.h"
 #include "dispatch/bind.h"
 #include "dispatch/hooks.h"
 #include "main/control.h"
 #include "main/signals.h"
 #include "main/writer.h"
-#include "measure/counters/sampler.h"
 #include "measure/cupti/tracer.h"
-#include "measure/listeners/edges.h"
-#include "measure/nvtx/nvtx.h"
-#include "measure/steps/steps.h"
 #include "record/file.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "state/seen.h"
 #include "state/thread.h"
+#include "state/wake.h"
 #include "window/window.h"
 
-_Atomic bool process_measuring;
-_Atomic bool process_uses_cuda;
-_Atomic long process_rank = -1;
-static _Atomic bool initialised;
-static _Atomic bool ending;
 static _Atomic long recorded_pid;
+
+/* Safe in a signal handler and in the child of a vfork, where _exit may be called. */
+static void finish(void)
+{
+    if (syscall(SYS_getpid) == recorded_pid) {
+        int error = errno;
+        process_is_ending = true;
+        writer_finish(now() + tracer_exit_wait() + 5 * SECOND);
+        errno = error;
+    }
+}
 
 static void after_fork(void)
 {
     /* CUDA does not work in the child of a process that has initialised it. Our threads are gone
      * there, and CUPTI and the file are the parent's. */
-    if (initialised) {
-        process_measuring = false;
+    if (process_has_initialised) {
+        process_is_measured = false;
         control_close();
         file_close();
-        sampler_close();
     }
-    hooks_after_fork(process_measuring);
+    hooks_after_fork(process_is_measured);
     window_after_fork();
     thread_after_fork();
     seen_after_fork();
-    nvtx_after_fork();
+    TELL_MEASUREMENTS(after_fork);
+}
+
+static void choose_roles(void)
+{
+    for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
+        if (config.measure >> i & 1) {
+            recorded_roles[LAYER_DRIVER] |= measurements[i]->roles[LAYER_DRIVER];
+            recorded_roles[LAYER_RUNTIME] |= measurements[i]->roles[LAYER_RUNTIME];
+        }
+    }
 }
 
 static void load(void)
 {
-    config_read();
+    options_read(&config, variable);
     if (!config.wanted) {
         return;
     }
     pthread_atfork(NULL, NULL, after_fork);
-    process_measuring = true;
+    process_finish = finish;
+    process_is_measured = true;
     if (config.valid) {
         signals_install();
-        steps_prepare();
+        choose_roles();
+        TELL_MEASUREMENTS(arm);
         window_arm();
     } else {
         /* Only a process that uses CUDA complains, not every one that inherits the variable. */
@@ -65,19 +81,10 @@ static void load(void)
     }
 }
 
-void process_load(void)
+void life_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-}
-
-void process_note_proxy(const struct cushim_proxy *proxy)
-{
-    if (proxy->layer == LAYER_DRIVER) {
-        mark("loaded");
-    } else if (config.valid) {
-        EVENT("runtime", TEXT("path", proxy->path));
-    }
 }
 
 static void stop_measuring(const char *reason)
@@ -86,7 +93,7 @@ static void stop_measuring(const char *reason)
         window_finish(reason);
     }
     window_retire();
-    process_measuring = false;
+    process_is_measured = false;
 }
 
 static void start_control(void)
@@ -99,48 +106,19 @@ static void start_control(void)
     if (driver.get_version) {
         driver.get_version(&driver.version);
     }
-    mark("initialised");
+    note_milestone("initialised");
     control_start();
 }
 
-void process_initialised(int status)
+void life_initialised(int status)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (status) {
-        mark("init-failed");
+        note_milestone("init-failed");
         return;
     }
-    initialised = true;
+    process_has_initialised = true;
     pthread_once(&once, start_control);
-}
-
-bool process_has_initialised(void)
-{
-    return initialised;
-}
-
-/* Safe in a signal handler and in the child of a vfork, where _exit may be called. */
-static void finish(void)
-{
-    if (syscall(SYS_getpid) == recorded_pid) {
-        int error = errno;
-        ending = true;
-        writer_finish(now() + tracer_exit_wait() + 5 * SECOND);
-        errno = error;
-    }
-}
-
-void process_watch_exit(enum exit_occasion occasion)
-{
-    static _Atomic unsigned registered;
-    if (!(atomic_fetch_or(&registered, 1U << occasion) >> occasion & 1)) {
-        atexit(finish);
-    }
-}
-
-bool process_is_ending(void)
-{
-    return ending;
 }
 
 static bool names_an_entry_point(const struct trigger *trigger)
@@ -166,28 +144,23 @@ static void warn_of_blind_spots(bool saw_init)
     }
     EACH_TRIGGER (trigger, config.of_kind[TRIGGER_CALL]) {
         /* A runtime proxy may still come; the report says if none did. */
-        if (!starts_with(trigger->pattern + strspn(trigger->pattern, "_"), "cuda") &&
-            !names_an_entry_point(trigger)) {
+        if (!trigger_names_runtime_call(trigger) && !names_an_entry_point(trigger)) {
             warn(trigger->text, "'%s' names no entry point of the driver, and cannot fire.",
                  trigger->text);
         }
-    }
-    if (config.of_kind[TRIGGER_NVTX] && !nvtx_is_ours()) {
-        warn("nvtx", "nvtx: triggers cannot fire, since NVTX_INJECTION64_PATH does not name "
-                     "libcushim.so. Set it to that file before the program starts.");
     }
 }
 
 static void begin_recording(void)
 {
-    bool saw_init = initialised;
-    process_initialised(0);
+    bool saw_init = process_has_initialised;
+    life_initialised(0);
     process_rank = config_rank();
-    if (process_measuring && !config_chooses_rank(process_rank)) {
-        mark("other-rank");
+    if (process_is_measured && !config_chooses_rank(process_rank)) {
+        note_milestone("other-rank");
         stop_measuring("ranks");
     }
-    if (!process_measuring || !driver.proxy) {
+    if (!process_is_measured || !driver.proxy) {
         return;
     }
     int error = writer_start();
@@ -197,19 +170,19 @@ static void begin_recording(void)
         return;
     }
     recorded_pid = syscall(SYS_getpid);
-    process_watch_exit(EXIT_AFTER_DRIVER);
+    process_finish_first_at_exit(EXIT_AFTER_DRIVER);
     warn_of_blind_spots(saw_init);
 }
 
-void process_begin_recording(void)
+void life_begin_recording(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, begin_recording);
     /* Outside the once: they call the loader, whose lock a thread that waits there may hold. */
     if (!atomic_exchange(&process_uses_cuda, true) && recorded_pid) {
-        ending_watch(finish);
-        edges_prepare();
+        ending_intercept(finish);
+        TELL_MEASUREMENTS(begin);
     }
     window_check_time();
-    control_wake();
+    wake(&control_bell);
 }

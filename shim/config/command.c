@@ -1,0 +1,105 @@
+#include "config/command.h"
+
+#include <string.h>
+
+#define LIST_BYTES ((MAX_TRIGGERS + 1) * (MAX_TRIGGER_BYTES + 1) + 1)
+
+static const struct cushim_option *option_named(const char *name)
+{
+    const struct cushim_option *option = cushim_options;
+    while (option->name && strcmp(option->name, name) != 0) {
+        option++;
+    }
+    return option;
+}
+
+/* As for nsys, a delay or a duration of 0 means none. */
+static bool is_zero(const char *seconds)
+{
+    const char *rest = seconds + strspn(seconds, "0.");
+    return *seconds == '0' && (!*rest || strcmp(rest, "s") == 0);
+}
+
+/* Adds to the list of starts or of stops. Returns that list, or NULL for a bad trigger. */
+static const char *add_trigger(const struct cushim_option *option, const char *value,
+                               char (*lists)[LIST_BYTES], char *problem)
+{
+    bool stops = strcmp(option->variable, "CUSHIM_STOP") == 0;
+    char trigger[MAX_TRIGGER_BYTES + 2] = "";
+    append(trigger, sizeof trigger, "%s%s", option->form == FORM_SECONDS ? "time:" : "", value);
+    if (!cushim_check_trigger(trigger, stops, problem)) {
+        return NULL;
+    }
+    append(lists[stops], LIST_BYTES, "%s\n", trigger);
+    return lists[stops];
+}
+
+static bool measures_counters(variable_reader *get)
+{
+    const char *measures = get("CUSHIM_MEASURE");
+    return measures && strstr(measures, measure_words[FOR_COUNTERS].word);
+}
+
+bool cushim_take_options(const struct cushim_variables *variables, const char *const *given,
+                         char *error)
+{
+    char lists[2][LIST_BYTES] = {"", ""};
+    bool tunes_counters = false;
+    *error = '\0';
+    for (; *given; given += 2) {
+        const struct cushim_option *option = option_named(given[0]);
+        const char *value = given[1];
+        if (!*value) {
+            append(error, ERROR_BYTES, "%s is empty. Give it a value, or leave it out.", given[0]);
+            return false;
+        }
+        if (option->form == FORM_SECONDS && is_zero(value)) {
+            continue;
+        }
+        char problem[ERROR_BYTES];
+        value = option->form == FORM_PLAIN ? value : add_trigger(option, value, lists, problem);
+        if (!value || !cushim_check_variable(option->variable, value, problem)) {
+            append(error, ERROR_BYTES, "%s: %s", option->name, problem);
+            return false;
+        }
+        variables->set(option->variable, value);
+        tunes_counters |= !strcmp(given[0], "--metrics") || !strcmp(given[0], "--sample-rate");
+    }
+    if (tunes_counters && !measures_counters(variables->get)) {
+        append(error, ERROR_BYTES, "--metrics and --sample-rate need --measure gpu,counters.");
+    }
+    return !*error;
+}
+
+void cushim_write_help(char *text)
+{
+    *text = '\0';
+    append(text, HELP_BYTES, "%-24s%-32s%s\n", "triggers:", "as a start", "as a stop");
+    for (size_t i = 0; i < TRIGGER_KINDS; i++) {
+        const struct trigger_form *form = &trigger_forms[i];
+        append(text, HELP_BYTES, "  %s%-*s%-*s%s\n", form->word, 22 - (int)strlen(form->word),
+               form->argument, form->as_stop ? 32 : 0, form->as_start ? form->as_start : "",
+               form->as_stop ? form->as_stop : "");
+    }
+    append(text, HELP_BYTES, "\nmeasures:\n");
+    for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
+        if (measure_words[i].word) {
+            append(text, HELP_BYTES, "  %-22s%s\n", measure_words[i].word, measure_words[i].help);
+        }
+    }
+}
+
+void cushim_write_values(const char *option, char *text)
+{
+    *text = '\0';
+    if (strcmp(option, "--measure") == 0) {
+        options_list_measures(~0U, " ", text);
+    }
+    for (size_t i = 0; option_named(option)->form == FORM_TRIGGER && i < TRIGGER_KINDS; i++) {
+        const struct trigger_form *form = &trigger_forms[i];
+        if (strcmp(option, "--stop") == 0 ? form->as_stop : form->as_start) {
+            append(text, HELP_BYTES, "%s%s%s", *text ? " " : "", form->word,
+                   form->example ? ":" : "");
+        }
+    }
+}

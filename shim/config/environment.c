@@ -1,0 +1,127 @@
+#include "config/environment.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CORE "libcushim.so"
+#define NO_FOLDER "Set TMPDIR to a folder that you can write to."
+
+enum side { BEFORE, AFTER };
+
+static void extend(const struct cushim_variables *variables, const char *name, enum side side,
+                   const char *entry)
+{
+    /* An empty entry would put the working folder on the path. */
+    const char *given = variables->get(name);
+    char *both = NULL;
+    if (!given) {
+        variables->set(name, entry);
+    } else if (asprintf(&both, "%s:%s", side == BEFORE ? entry : given,
+                        side == BEFORE ? given : entry) >= 0) {
+        variables->set(name, both);
+        free(both);
+    }
+}
+
+bool cushim_fits_loader(const char *path)
+{
+    return !strpbrk(path, ":;$ \t\n\r\f\v");
+}
+
+static const char *for_loader(const struct cushim_libraries *libraries, const char *path,
+                              char *problem)
+{
+    const char *usable = cushim_fits_loader(path) ? path : libraries->link(path, "link");
+    if (!usable) {
+        append(problem, ERROR_BYTES,
+               "the loader cannot take the path %s, and no link to it can be made. " NO_FOLDER,
+               path);
+    }
+    return usable;
+}
+
+bool cushim_needs_runtime(const struct cushim_variables *variables)
+{
+    struct config options = {0};
+    options_read(&options, variables->get);
+    bool needed = options.measure & MEASURE_CALLS;
+    for (unsigned i = 0; i < options.trigger_count; i++) {
+        needed |= trigger_names_runtime_call(&options.triggers[i]);
+    }
+    options_free(&options);
+    return needed;
+}
+
+static bool preload_runtimes(const struct cushim_variables *variables,
+                             const struct cushim_libraries *libraries, char *problem)
+{
+    for (const char *const *runtime = libraries->runtimes; *runtime; runtime++) {
+        const char *usable = for_loader(libraries, *runtime, problem);
+        if (!usable) {
+            return false;
+        }
+        extend(variables, "LD_PRELOAD", AFTER, usable);
+    }
+    /* AddressSanitizer refuses to run behind any preloaded library. */
+    extend(variables, "ASAN_OPTIONS", BEFORE, "verify_asan_link_order=0");
+    return true;
+}
+
+/* NVTX serves one tool. Another keeps it, unless our triggers need it. */
+static void take_nvtx(const struct cushim_variables *variables, const char *folder)
+{
+    struct config options = {0};
+    options_read(&options, variables->get);
+    const char *tool = variables->get("NVTX_INJECTION64_PATH");
+    if (!tool || strcmp(file_name(tool), CORE) == 0 || options.of_kind[TRIGGER_NVTX]) {
+        char core[PATH_MAX] = "";
+        append(core, sizeof core, "%s/" CORE, folder);
+        variables->set("NVTX_INJECTION64_PATH", core);
+    }
+    options_free(&options);
+}
+
+static void name_job(const struct cushim_variables *variables)
+{
+    /* It begins with our pid, by which `cushim start` finds processes that have left our tree. */
+    char job[32] = "";
+    append(job, sizeof job, "%d-%012" PRIx64, getpid(), random_number() >> 16);
+    variables->set("CUSHIM_JOB", job);
+    char folder[PATH_MAX];
+    if (getcwd(folder, sizeof folder)) {
+        variables->set("CUSHIM_WORKING_FOLDER", folder);
+    }
+}
+
+enum readiness cushim_prepare_environment(const struct cushim_variables *variables,
+                                          const struct cushim_libraries *libraries, char *problem)
+{
+    *problem = '\0';
+    const char *folder = for_loader(libraries, libraries->folder, problem);
+    if (!folder) {
+        return NOT_READY;
+    }
+    extend(variables, "LD_LIBRARY_PATH", BEFORE, folder);
+    if (cushim_needs_runtime(variables) && !preload_runtimes(variables, libraries, problem)) {
+        return NOT_READY;
+    }
+    take_nvtx(variables, libraries->folder);
+    name_job(variables);
+
+    /* This link shadows the empty library through which names newer than the proxy fall. */
+    const char *link = libraries->link(libraries->driver, FALL_THROUGH);
+    if (!link) {
+        append(problem, ERROR_BYTES,
+               "entry points that are newer than the proxy will not be found, since no link to "
+               "the driver can be made. " NO_FOLDER);
+        return READY_BUT_FOR_NEW_NAMES;
+    }
+    char links[PATH_MAX] = "";
+    append(links, sizeof links, "%.*s", (int)(file_name(link) - link - 1), link);
+    extend(variables, "LD_LIBRARY_PATH", BEFORE, links);
+    return READY;
+}

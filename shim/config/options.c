@@ -1,0 +1,277 @@
+#include "config/options.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config/metrics.h"
+
+#define DEFAULT_MAX_SIZE (UINT64_C(2) << 30)
+#define SMALLEST_MAX_SIZE (UINT64_C(64) << 10)
+
+#define AS_WORD(name, folder, word, help) {word, help},
+const struct measure_word measure_words[MEASUREMENT_COUNT] = {MEASUREMENTS(AS_WORD)};
+
+static bool fail(struct config *into, const char *problem, const char *value)
+{
+    snprintf(into->error, sizeof into->error, "'%.200s' %s", value, problem);
+    return false;
+}
+
+size_t cushim_first_trigger_length(const char *list, bool in_lines)
+{
+    size_t length = strcspn(list, in_lines ? "\n" : ",;");
+    while (!in_lines && list[length] &&
+           !trigger_begins(list + length + 1 + strspn(list + length + 1, " "))) {
+        length += 1 + strcspn(list + length + 1, ",;");
+    }
+    return length;
+}
+
+static bool read_triggers(struct config *into, const char *list, bool stops)
+{
+    bool in_lines = strchr(list, '\n');
+    uint32_t *set = stops ? &into->stops : &into->starts;
+    for (list += strspn(list, " \n"); *list; list += strspn(list, " \n")) {
+        size_t length = cushim_first_trigger_length(list, in_lines);
+        char text[MAX_TRIGGER_BYTES + 2];
+        snprintf(text, sizeof text, "%.*s", (int)length, list);
+        list += length + (list[length] != '\0');
+        if (__builtin_popcount(*set) == MAX_TRIGGERS) {
+            return fail(into, "is one trigger too many: there may be 16", text);
+        }
+        struct trigger *trigger = &into->triggers[into->trigger_count];
+        if (!trigger_parse(trigger, text, stops, into->error)) {
+            return false;
+        }
+        uint32_t bit = UINT32_C(1) << into->trigger_count++;
+        *set |= bit;
+        into->of_kind[trigger->kind] |= bit;
+    }
+    return true;
+}
+
+static bool read_starts(struct config *into, const char *value)
+{
+    return read_triggers(into, value, false);
+}
+
+static bool read_stops(struct config *into, const char *value)
+{
+    return read_triggers(into, value, true);
+}
+
+void options_list_measures(unsigned set, const char *separator, char *list)
+{
+    *list = '\0';
+    for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
+        if (set >> i & 1 && measure_words[i].word) {
+            append(list, MEASURE_LIST_BYTES, "%s%s", *list ? separator : "", measure_words[i].word);
+        }
+    }
+}
+
+/* Returns 0 for a word that names none. */
+static unsigned measure_named(const char *word, size_t length)
+{
+    for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
+        const char *known = measure_words[i].word;
+        if (known && strlen(known) == length && starts_with(word, known)) {
+            return 1U << i;
+        }
+    }
+    return 0;
+}
+
+static bool read_measure(struct config *into, const char *value)
+{
+    into->measure = 0;
+    for (const char *word = value; word; word = strchr(word, ',')) {
+        word += strspn(word, ", ");
+        unsigned named = measure_named(word, strcspn(word, ","));
+        if (!named) {
+            char list[MEASURE_LIST_BYTES];
+            options_list_measures(~(unsigned)MEASURE_NONE, ", ", list);
+            fail(into, "is not a list of measures", value);
+            append(into->error, sizeof into->error, ". Give some of %s, with commas, or none",
+                   list);
+            return false;
+        }
+        into->measure |= named;
+    }
+    if (into->measure & MEASURE_NONE && into->measure != MEASURE_NONE) {
+        return fail(into, "asks for none and for some. Give one or the other", value);
+    }
+    if (into->measure & MEASURE_EXTERNAL && into->measure & MEASURE_COUNTERS) {
+        return fail(into, "cannot be: counters would keep the GPU's from the other profiler",
+                    value);
+    }
+    return !(into->measure & MEASURE_EXTERNAL && into->measure & MEASURE_GPU) ||
+           fail(into, "cannot be: external leaves CUPTI to another profiler, and gpu needs it",
+                value);
+}
+
+static bool read_repeat(struct config *into, const char *value)
+{
+    into->always_on = strcmp(value, "forever") == 0;
+    into->repeat = FOREVER;
+    return into->always_on || parse_count(value, &into->repeat) ||
+           fail(into, "is not a number of windows. Give 1 or more, or forever", value);
+}
+
+static bool read_max_size(struct config *into, const char *value)
+{
+    return (parse_size(value, &into->max_size) && into->max_size >= SMALLEST_MAX_SIZE) ||
+           fail(into, "is not a size of at least 64KiB. Write it like 500MB or 2GiB", value);
+}
+
+static bool read_drain_time(struct config *into, const char *value)
+{
+    return (parse_duration(value, &into->drain_time) && into->drain_time) ||
+           fail(into, "is not a duration. Write it like 30s or 500ms", value);
+}
+
+static bool read_ranks(struct config *into, const char *value)
+{
+    into->ranks = strdup(value);
+    return config_list_has_rank(value, 0) >= 0 ||
+           fail(into, "is not a list of ranks. Write it like 0,3 or 0-7", value);
+}
+
+static bool read_output(struct config *into, const char *value)
+{
+    char path[PATH_MAX] = "";
+    into->output = strdup(value);
+    return config_expand(value, 0, path) ||
+           fail(into, "is too long, or has a % that is none of %p, %h, %r, %q{VAR} and %%", value);
+}
+
+static bool read_plugin(struct config *into, const char *value)
+{
+    into->plugin = strdup(value);
+    return true;
+}
+
+static bool read_metrics(struct config *into, const char *value)
+{
+    struct metric_list list;
+    const char *problem = parse_metrics(value, &list);
+    return !problem || fail(into, problem, value);
+}
+
+static bool read_sample_rate(struct config *into, const char *value)
+{
+    const char *problem = parse_sample_rate(value, &into->sample_rate);
+    return !problem || fail(into, problem, value);
+}
+
+const struct cushim_option cushim_options[] = {
+    {"--output", "-o", "CUSHIM_OUTPUT", "DIR",
+     "where to record; %p, %h, %r and %q{VAR} stand for the pid, host, rank and a variable "
+     "(default: a new folder, cushim-N)",
+     FORM_PLAIN, read_output},
+    {"--start", NULL, "CUSHIM_START", "TRIGGER",
+     "opens a window; the first of several wins (default: launch:1)", FORM_TRIGGER, read_starts},
+    {"--stop", NULL, "CUSHIM_STOP", "TRIGGER", "closes it (default: exit)", FORM_TRIGGER,
+     read_stops},
+    {"--delay", "-y", "CUSHIM_START", "SECONDS", "the same as --start time:SECONDS", FORM_SECONDS,
+     NULL},
+    {"--duration", "-d", "CUSHIM_STOP", "SECONDS", "the same as --stop time:SECONDS", FORM_SECONDS,
+     NULL},
+    {"--repeat", NULL, "CUSHIM_REPEAT", "N|forever",
+     "how many windows (default: 1; any with `manual`)", FORM_PLAIN, read_repeat},
+    {"--measure", NULL, "CUSHIM_MEASURE", "LIST",
+     "some of the measures below, with commas (default: gpu)", FORM_PLAIN, read_measure},
+    {"--metrics", NULL, "CUSHIM_METRICS", "LIST",
+     "for counters: presets and names from `cushim metrics`", FORM_PLAIN, read_metrics},
+    {"--sample-rate", NULL, "CUSHIM_SAMPLE_RATE", "RATE",
+     "for counters: 100Hz to 10kHz (default: 1kHz)", FORM_PLAIN, read_sample_rate},
+    {"--ranks", NULL, "CUSHIM_RANKS", "LIST", "measure only these, such as 0,3 or 0-7", FORM_PLAIN,
+     read_ranks},
+    {"--max-size", NULL, "CUSHIM_MAX_SIZE", "SIZE",
+     "the most that one process writes (default: 2GiB)", FORM_PLAIN, read_max_size},
+    {"--drain-time", NULL, "CUSHIM_DRAIN_TIME", "TIME",
+     "how long to wait for a closed window's kernels (default: 10s, and 2s at exit)", FORM_PLAIN,
+     read_drain_time},
+    {"--plugin", NULL, "CUSHIM_PLUGIN", "LIBRARY", "your own code, to call at each window's edges",
+     FORM_PLAIN, read_plugin},
+    {0},
+};
+
+static void free_triggers(struct config *read)
+{
+    while (read->trigger_count) {
+        trigger_free(&read->triggers[--read->trigger_count]);
+    }
+}
+
+static char *copy_of(const char *text)
+{
+    return text ? strdup(text) : NULL;
+}
+
+static void apply_defaults(struct config *into, variable_reader *get)
+{
+    if (!into->starts) {
+        read_starts(into, "launch:1");
+    }
+    if (!into->stops) {
+        read_stops(into, "exit");
+    }
+    if (!into->repeat) {
+        /* Whoever can only be started by hand expects to be able to do it again. */
+        into->repeat = into->starts & ~into->of_kind[TRIGGER_MANUAL] ? 1 : FOREVER;
+    }
+    into->has_listener = into->plugin || into->measure & MEASURE_EXTERNAL;
+    const char *folder = get("CUSHIM_WORKING_FOLDER");
+    const char *job = get("CUSHIM_JOB");
+    into->folder = folder ? strdup(folder) : getcwd(NULL, 0);
+    into->job = strdup(job ? job : "");
+}
+
+void options_read(struct config *into, variable_reader *get)
+{
+    into->milestones = copy_of(get("CUSHIM_MARKS"));
+    into->measure = MEASURE_GPU;
+    into->max_size = DEFAULT_MAX_SIZE;
+    into->sample_rate = DEFAULT_SAMPLE_RATE;
+    EACH_OPTION (option) {
+        const char *value = option->read ? get(option->variable) : NULL;
+        into->wanted |= value != NULL;
+        if (value && !option->read(into, value)) {
+            append(into->error, sizeof into->error, " (in %s)", option->variable);
+            free_triggers(into);
+            return;
+        }
+    }
+    if (into->wanted) {
+        apply_defaults(into, get);
+        into->valid = true;
+    }
+}
+
+void options_free(struct config *read)
+{
+    free_triggers(read);
+    char *texts[] = {read->output, read->ranks,      read->plugin,
+                     read->job,    read->milestones, read->folder};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        free(texts[i]);
+    }
+}
+
+bool cushim_check_variable(const char *name, const char *value, char *error)
+{
+    struct config trial = {0};
+    bool valid = true;
+    EACH_OPTION (option) {
+        if (option->read && strcmp(name, option->variable) == 0) {
+            valid = option->read(&trial, value);
+        }
+    }
+    memcpy(error, trial.error, ERROR_BYTES);
+    options_free(&trial);
+    return valid;
+}
