@@ -1,7 +1,8 @@
 #include "base/clock.h"
 
 #define SPAN (100 * MICROSECOND)
-#define LONGEST_READING 250 /* a slower one was interrupted */
+/* A reading of the clock that takes more nanoseconds than this was interrupted. */
+#define LONGEST_READING 250
 #define MEASURE_EVERY (5 * MILLISECOND)
 #define AGREEMENT 0.0005
 #define FIXED_POINT 4294967296.0

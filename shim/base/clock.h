@@ -10,7 +10,8 @@
 struct clock {
     uint64_t count; /* the counter's value, and the time, when both were last read */
     uint64_t time;
-    uint64_t span; /* for how many counts that holds */
+    /* For this many counts, the time can be worked out from those two. */
+    uint64_t span;
     uint64_t rate; /* 2^32 times the nanoseconds of a count; 0 while it is not trusted */
     uint64_t latest;
     /* The last measurement of the rate. */

@@ -51,7 +51,8 @@ struct cushim_entry {
     uint16_t id;
     uint32_t triggers; /* a bit for each call: trigger that names it */
     void *real;
-    void *_Atomic hooks[2]; /* a plugin's, before and after */
+    /* A plugin's functions, to be called before and after it. */
+    void *_Atomic hooks[2];
 };
 
 struct cushim_proxy {
@@ -75,14 +76,16 @@ struct cushim_proxy {
 struct cushim_call {
     struct cushim_entry *entry;
     const void *caller;
-    const void *arguments; /* all of them, as one struct */
+    /* All the arguments, as one struct. */
+    const void *arguments;
     /* The arguments that its role needs. */
     void *stream;
     void *handle;
     const void *config;
     const char *name;
     void **out;
-    bool in_doubt; /* see lease.h */
+    /* It met a revocation of its lease, which may have counted it; see window/lease.h. */
+    bool in_doubt;
     /* cushim_enter fills in the rest. */
     struct thread *thread; /* NULL if the call is only forwarded */
     uint64_t start;

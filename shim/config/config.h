@@ -4,7 +4,8 @@
 #include "config/measurements.h"
 #include "config/trigger.h"
 
-#define MAX_TRIGGERS 16 /* of each direction; a set of them fits in 32 bits */
+/* There may be this many starts, and as many stops, so that a set of triggers fits in 32 bits. */
+#define MAX_TRIGGERS 16
 #define FOREVER UINT64_MAX
 
 struct config {

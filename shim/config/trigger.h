@@ -39,13 +39,14 @@ extern const struct trigger_form trigger_forms[TRIGGER_KINDS];
 struct trigger {
     enum trigger_kind kind;
     bool stops;
-    char *text;           /* as the user wrote it */
-    char *pattern;        /* the kernel pattern, entry point, range or path */
-    char *domain;         /* NULL for any */
-    regex_t *regex;       /* NULL unless the pattern is one */
-    uint64_t count;       /* it fires at this match */
-    uint64_t duration;    /* nanoseconds */
-    uint64_t thousandths; /* of the usual time of a step */
+    char *text;        /* as the user wrote it */
+    char *pattern;     /* the kernel pattern, entry point, range or path */
+    char *domain;      /* NULL for any */
+    regex_t *regex;    /* NULL unless the pattern is one */
+    uint64_t count;    /* it fires at this match */
+    uint64_t duration; /* nanoseconds */
+    /* For slow-step:, the factor on a step's usual time, in thousandths. */
+    uint64_t thousandths;
     int signal;
     _Atomic uint64_t seen; /* matches since it was armed */
 };

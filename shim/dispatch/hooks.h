@@ -22,10 +22,12 @@ static inline bool has_role(const struct cushim_entry *entry, uint32_t roles)
 extern struct cushim_proxy *_Atomic proxies;
 
 struct hooks {
-    uint32_t driver;   /* roles */
-    uint32_t runtime;  /* roles */
-    uint32_t triggers; /* entry points that these call: triggers name */
-    bool plugin;       /* entry points that the plugin hooks */
+    uint32_t driver;  /* a set of roles */
+    uint32_t runtime; /* a set of roles */
+    /* The entry points that this set of call: triggers names are needed too. */
+    uint32_t triggers;
+    /* So are those that the plugin hooks. */
+    bool plugin;
 };
 
 /* Replaces what this user needs. An entry point is wrapped while any user needs it. */

@@ -8,12 +8,15 @@
 
 struct known_kernel {
     void *_Atomic handle;
-    _Atomic uint64_t verdict; /* its generation, and below that the triggers */
+    /* The lower half is the set of triggers that match. The upper half is the generation in which
+     * that was found. */
+    _Atomic uint64_t verdict;
     const char *_Atomic name; /* from the program's lookup */
 };
 
 struct known_kernels {
-    _Atomic uint64_t unloads; /* one less than the generation */
+    /* Each unload begins a new generation. They count from 1, so this is one less. */
+    _Atomic uint64_t unloads;
     struct known_kernel slots[1 << KERNEL_SLOT_BITS];
 };
 extern CUSHIM_EXPORT struct known_kernels cushim_kernels;

@@ -11,7 +11,8 @@
 #include "state/wake.h"
 #include "window/window.h"
 
-#define TICK (100 * MILLISECOND) /* about as much as a kill can lose */
+/* The writer comes this often, so a kill loses about this much. */
+#define TICK (100 * MILLISECOND)
 #define IDLE_TICK SECOND
 
 static _Atomic bool finishing;

@@ -28,13 +28,15 @@ static char sealed[2 * sizeof(struct stage)];
 static size_t sealed_size;
 
 static struct part {
-    uint64_t size; /* with what is staged and sealed */
+    /* This includes what is staged or sealed, but not yet written. */
+    uint64_t size;
     uint32_t first_whole_window;
 } parts[MAX_PARTS];
 static unsigned oldest_part = 1;
 static unsigned newest_part = 1;
 static uint64_t total_size;
-static uint64_t written; /* of the newest part */
+/* How many bytes of the newest part are on disk. */
+static uint64_t written;
 
 static struct descriptor file = {.number = -1};
 static char stem[PATH_MAX];

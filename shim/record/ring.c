@@ -15,7 +15,8 @@ struct kept_call {
 static _Atomic bool lock;
 static struct kept_call calls[RING_CALLS]; /* untouched pages cost nothing */
 static uint64_t added;
-static uint64_t chosen; /* the first that is */
+/* The first of the calls that ring_choose chose. */
+static uint64_t chosen;
 
 void ring_add(const struct cushim_call *call, int status)
 {

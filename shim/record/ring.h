@@ -4,7 +4,7 @@
 #include "state/thread.h"
 #include "window/window.h"
 
-/* Where a window that opens now can be taken to have begun. */
+/* How far a window that opens now can be dated back. */
 struct history {
     uint64_t time;
     uint64_t launches;

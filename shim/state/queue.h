@@ -16,8 +16,10 @@ struct block {
 };
 
 struct queue {
-    struct block *_Atomic first; /* moved on by the writer */
-    struct block *last;          /* the owner's */
+    /* The writer moves this on. */
+    struct block *_Atomic first;
+    /* Only the owning thread uses this. */
+    struct block *last;
 };
 
 /* How every item begins. The writer hands it to its user's `encode`. */
@@ -33,12 +35,14 @@ struct call_item {
     uint32_t window;
     uint32_t attachment; /* correlations start anew each time CUPTI is attached */
     struct call_record record;
-    struct frame *stack; /* of Python, or NULL */
+    /* The call's Python stack, or NULL. */
+    struct frame *stack;
 };
 
 struct block *queue_grow(struct queue *queue, enum user user);
 
-/* The owner's two steps. NULL, and the loss is counted, if the writer is too far behind. */
+/* The owning thread reserves an item, fills it and commits it. If the writer is too far behind,
+ * this returns NULL and counts the loss. */
 static inline void *queue_reserve(struct queue *queue, enum user user, size_t size)
 {
     size = padded(size);
@@ -61,6 +65,6 @@ static inline void queue_commit(struct queue *queue, const struct item *item)
     atomic_store_explicit(&block->used, block->used + item->size, memory_order_release);
 }
 
-/* The writer's. */
+/* Only the writer calls these. */
 void queue_drain(struct queue *queue, void (*take)(const struct item *item));
 uint64_t queue_take_dropped(enum user user);

@@ -11,8 +11,9 @@
 struct lease {
     _Atomic uint64_t used;
     _Atomic uint64_t limit;
-    uint64_t revoked_limit; /* while it is being revoked */
-    bool by_name;           /* a kernel: trigger is armed */
+    /* The limit that it had, while it is being revoked. */
+    uint64_t revoked_limit;
+    bool by_name; /* a kernel: trigger is armed */
 };
 
 struct thread {
@@ -21,13 +22,18 @@ struct thread {
     struct thread *next;
     _Atomic bool taken; /* when a thread ends, the next new one takes its place */
     uint32_t id;
-    uint32_t launches;            /* while steps are looked for */
-    bool ours;                    /* its calls are the shim's or CUPTI's, and are only forwarded */
-    struct cushim_call *calls[2]; /* in progress, by layer */
-    _Atomic bool admitted;        /* a window has, or may be about to have, its GPU work */
-    _Atomic uint32_t ticket;      /* see measure/listeners/edges.h */
-    _Atomic bool submitting;      /* it is past the hold, giving the driver GPU work */
-    struct clock clock;           /* for its calls and ranges */
+    /* How many launches it has made while steps were looked for. */
+    uint32_t launches;
+    bool ours; /* its calls are the shim's or CUPTI's, and are only forwarded */
+    /* The calls that it is in, by layer. */
+    struct cushim_call *calls[2];
+    /* A window has admitted the GPU work that it is submitting, or may be about to. */
+    _Atomic bool admitted;
+    /* Its call's place among the edges of windows; see measure/listeners/edges.h. */
+    _Atomic uint32_t ticket;
+    _Atomic bool submitting; /* it is past the hold, giving the driver GPU work */
+    /* This times its calls and ranges. */
+    struct clock clock;
     struct queue queue;
     struct range *ranges; /* pushed NVTX ranges, the innermost first */
     unsigned range_count;
@@ -63,7 +69,7 @@ static inline struct thread *thread_if_listed(void)
 
 struct thread *thread_unlisted(void);
 
-/* The calling thread's; NULL only without memory. */
+/* The calling thread's state. It is NULL only if there is no memory. */
 static inline struct thread *thread_get(void)
 {
     struct thread *thread = thread_if_listed();

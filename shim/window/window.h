@@ -9,7 +9,8 @@ enum phase { PHASE_OFF, PHASE_ARMED, PHASE_OPEN, PHASE_DONE };
 
 extern _Atomic uint32_t window_current;  /* the open window, or 0 */
 extern _Atomic uint32_t window_triggers; /* the triggers that can fire now */
-extern _Atomic uint32_t window_edges;    /* opens and closes so far: odd while one is open */
+/* How often a window has opened or closed. It is odd while one is open. */
+extern _Atomic uint32_t window_edges;
 
 /* The window that opened last, or 0. */
 static inline uint32_t window_newest(void)
@@ -20,7 +21,7 @@ static inline uint32_t window_newest(void)
 void window_arm(void);
 /* Counts a launch, and returns the window that it belongs to, or 0. */
 uint32_t window_admit_launch(const struct cushim_call *call);
-/* Before launches come to need more than counting; see lease.h. */
+/* Call this once launches have come to need more than counting; see lease.h. */
 void window_revoke_leases(void);
 /* Counts a match for each of these triggers that can fire now. Returns whether one did. */
 bool window_match(uint32_t triggers);
@@ -30,14 +31,15 @@ uint64_t window_check_time(void);
 /* These fire whatever the triggers are, and return false if there was nothing to do. */
 bool window_open(const char *reason);
 bool window_close(const char *reason);
-/* Opens one that is taken to have begun then, that many launches ago. Returns it, or 0. */
+/* Opens a window that is dated back to that time, and that many launches. Returns it, or 0. */
 uint32_t window_open_since(const char *reason, uint64_t time, uint64_t earlier_launches);
-/* Marks these windows as set-up, closes the last if need be, and arms the triggers as if they had
- * not been. Returns false if no more may open. */
+/* Records that these windows were set-up, closes the last if need be, and arms the triggers as if
+ * they had not been. Returns false if no more may open. */
 bool window_rearm(uint32_t first, uint32_t last);
 /* Closes the open window, if any, and opens no more. */
 void window_finish(const char *reason);
-/* The same as the process ends, with the events that explain triggers which never fired. */
+/* Does the same as the process ends, and queues the events that explain triggers which never fired.
+ */
 void window_exit(void);
 /* Once the last window's records are written, gives its slots back to the real functions. */
 void window_retire(void);

@@ -248,5 +248,5 @@ def test_out_replaces_only_an_earlier_output(lab, tmp_path):
     (out / "src/shim/mine.c").write_text("mine")
     assert "mine.c was not made by cushim" in refusal(lab, "--out", out)
     (out / "src/shim/mine.c").unlink()
-    (out / "src/shim/call.c").write_text("my changes")
+    (out / "src/shim/main/call.c").write_text("my changes")
     assert "call.c has been changed" in refusal(lab, "--out", out)

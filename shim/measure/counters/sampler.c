@@ -25,7 +25,8 @@
 enum state { UNUSED, CLAIMED, OPEN, CLOSED };
 
 static struct link {
-    _Atomic enum state state; /* all the rest is the writer's once it is OPEN */
+    /* Once this is OPEN, only the writer uses the link. */
+    _Atomic enum state state;
     struct descriptor socket;
     char wish;
     size_t metrics;         /* 0 until the sampler is ready */

@@ -13,7 +13,7 @@ int activity_set_clock(void);
 /* As CUPTI is released, under the tracer's lock: no buffer lent so far will be read any more. */
 void activity_discard(void);
 
-/* The rest is the writer's, and all but the first are under the tracer's lock. */
+/* Only the writer calls the rest. It holds the tracer's lock for all but the first. */
 void activity_expect_kernel(uint32_t correlation);
 /* While `tracing`, every kernel is one that a window expects. Afterwards, later ones are not. */
 void activity_read(bool tracing);

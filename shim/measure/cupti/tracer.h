@@ -11,13 +11,13 @@
 
 #include "base/sys.h"
 
-/* On the program's threads, before and after a call. */
+/* The program's threads call these, before and after a call to the driver. */
 void tracer_ensure(uint32_t window);
 bool tracer_is_on(void);
 /* Whether the work of a window's call that has just returned will have its GPU time. */
 bool tracer_is_timing(void);
 void tracer_release_if_spent(void);
-/* When a graph has been instantiated. */
+/* Call this when a graph has been instantiated. */
 void tracer_note_graph(void);
 
 /* Any thread may ask these. */

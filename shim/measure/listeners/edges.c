@@ -17,7 +17,8 @@
 #define OTHERS_WAIT (60 * SECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic uint32_t told_open; /* the window that they know as open, or 0 */
+/* The window that the listeners know as open, or 0. */
+static _Atomic uint32_t told_open;
 static _Atomic uint32_t newest_told;
 static void *_Atomic told_context;
 static _Atomic uint32_t profiler_calls;

@@ -4,7 +4,7 @@
 #include "base/proxy.h"
 #include "base/sys.h"
 
-/* As the recording begins. If the plugin does not load, it warns. */
+/* Call this as the recording begins. If the plugin does not load, it warns. */
 void plugin_load(void);
 bool plugin_is_loaded(void);
 /* Whether this return address lies in the plugin. */
@@ -14,7 +14,7 @@ static inline bool plugin_contains(const void *address)
     return extent_contains(&plugin_code, address);
 }
 
-/* With the program held, and `ours` set for the thread. */
+/* The caller holds the program, and has set `ours` for its thread. */
 void plugin_tell(bool opened, uint32_t window, void *context, bool gpu_is_idle);
 
 enum plugin_hook { HOOK_BEFORE, HOOK_AFTER };

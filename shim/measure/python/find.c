@@ -7,7 +7,8 @@
 #include "measure/python/memory.h"
 #include "state/event.h"
 
-#define MAX_HEADER_BYTES 64 /* of an object, up to its size */
+/* The most bytes that come before an object's size. */
+#define MAX_HEADER_BYTES 64
 
 struct python python;
 _Atomic uint32_t python_codes_freed;

@@ -20,7 +20,8 @@ struct python_layout {
     uint32_t code_name; /* qualified from 3.11 */
     uint32_t code_lines;
     uint32_t code_first_line;
-    uint32_t code_end;    /* of its fixed part; from 3.11 the instructions follow */
+    /* Where a code object's fixed part ends. From 3.11 on, the instructions follow it. */
+    uint32_t code_end;
     uint32_t code_copies; /* each thread's copy of the instructions; 0 if there are none */
     uint32_t object_type;
     uint32_t object_size;

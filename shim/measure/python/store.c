@@ -8,7 +8,8 @@
 #include "state/event.h"
 
 #define MAX_STORE_BYTES (32 << 20)
-#define MAX_POSITION_BYTES (4 << 20) /* past it we forget, and decode again what comes back */
+/* Past this size the positions are forgotten, and those that come back are decoded again. */
+#define MAX_POSITION_BYTES (4 << 20)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table functions;
@@ -55,7 +56,8 @@ static struct frame *keep(struct frame frame)
 
 static struct frame *decode(struct position position, const uint32_t *freed)
 {
-    static struct description found; /* too large for some threads' stacks */
+    /* This is static, since it is too large for some threads' stacks. */
+    static struct description found;
     if (!has_room() || !python_describe(position, freed != NULL, &found) ||
         (freed && *freed != python_codes_freed)) {
         return NULL;

@@ -6,7 +6,7 @@
 
 struct source {
     const char *path;
-    /* The writer's. */
+    /* Only the writer uses the rest. */
     bool summed;
     uint32_t sum;
 };
@@ -18,7 +18,7 @@ struct frame {
     const char *function;
     uint32_t line;
     uint32_t mark; /* a FRAME_* of format.h, or 0 */
-    /* The writer's. */
+    /* Only the writer uses the rest. */
     uint32_t id;
 };
 

@@ -40,7 +40,9 @@ struct candidate *python_candidate_join(uintptr_t thread_state)
     for (size_t i = 0; i < MAX_CANDIDATES; i++) {
         uintptr_t vacant = 0;
         if (atomic_compare_exchange_strong(&candidates[i].thread_state, &vacant, thread_state)) {
-            clockid_t clock = CLOCK_MONOTONIC; /* which never stands still */
+            /* Without a clock of its own, the thread is taken to be running: this one never stands
+             * still. */
+            clockid_t clock = CLOCK_MONOTONIC;
             pthread_getcpuclockid(pthread_self(), &clock);
             candidates[i].clock = clock;
             return &candidates[i];

@@ -7,7 +7,8 @@
 struct candidate {
     _Alignas(64) _Atomic uintptr_t thread_state; /* 0 in a free place */
     _Atomic uint32_t calls;
-    _Atomic clockid_t clock; /* of its CPU time */
+    /* The clock of that thread's CPU time. */
+    _Atomic clockid_t clock;
 };
 
 /* For the calling thread. NULL if there are too many, and then none is taken to be the waiter until

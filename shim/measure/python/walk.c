@@ -4,7 +4,8 @@
 #include "measure/python/find.h"
 
 #define POINTER_TAGS ((uintptr_t)3) /* from 3.14 */
-#define MAX_LINKS (3 * MAX_DEPTH)   /* with hidden frames; another thread's chain may be a loop */
+/* This counts hidden frames too. There must be a limit, as another thread's chain may be a loop. */
+#define MAX_LINKS (3 * MAX_DEPTH)
 
 /* Inlined, so that the walk of our own frames, with no snapshot, is plain loads. */
 #define INLINE static inline __attribute__((always_inline))

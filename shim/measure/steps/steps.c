@@ -16,19 +16,24 @@
 #define SOON_IF_PLAIN (600 * SECOND)
 #define MAX_SET_UPS 8
 #define MAX_LOOP_EVENTS 4096
-#define SHORT_STEP 64 /* launches */
+/* A step of fewer launches than this is too short to pay for a look at the triggers each time. */
+#define SHORT_STEP 64
 
 static _Atomic bool lock;
 static _Atomic unsigned happened;
 static const struct thread *previous_thread;
 
-/* Since a window last opened or closed. */
+/* This is window_edges, as it was when a window last opened or closed. */
 static uint32_t edges;
-static uint64_t phase_start; /* the position of its first launch */
-static uint64_t begun;       /* steps */
-static uint64_t lead_in;     /* launches before the first of them */
-static uint64_t quiet_until; /* no trigger can fire while fewer have begun */
-static uint64_t closing_at;  /* the position at which a window of whole periods ends */
+/* The position of the first launch since then. */
+static uint64_t phase_start;
+/* How many steps have begun since then. */
+static uint64_t begun;
+/* How many launches came before the first of those steps. */
+static uint64_t lead_in;
+/* No trigger can fire until this many steps have begun. */
+static uint64_t quiet_until;
+static uint64_t closing_at; /* the position at which a window of whole periods ends */
 
 /* The loop that the latest windows opened on. */
 static struct {

@@ -12,5 +12,5 @@ static inline bool steps_are_followed(void)
 
 /* Fires what this launch is due to, and returns its window, which it learns from `admit`. */
 uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_call *call));
-/* For a copy or a wait. */
+/* Notes a copy or a wait. */
 void steps_note(const struct cushim_entry *entry);

@@ -16,7 +16,8 @@ static uint32_t slots;
 static void *object;
 static uint8_t *image; /* where CUPTI decodes the hardware's buffer to */
 static size_t image_bytes;
-static size_t image_used; /* samples in it, all of which we have read */
+/* How many samples the image holds. We have read them all. */
+static size_t image_used;
 static uint64_t started_at;
 static uint64_t read_until;
 static uint64_t clock_offset;

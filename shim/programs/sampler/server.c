@@ -11,7 +11,8 @@
 #include "programs/sampler/metrics.h"
 
 #define MAX_CLIENTS 256
-#define SEND_BUFFER (512 << 10) /* or as much as the system allows */
+/* The system may allow less than this. */
+#define SEND_BUFFER (512 << 10)
 #define STOP_WAIT (250 * MILLISECOND)
 #define STOP_PERIOD (5 * MILLISECOND)
 #define WATCH_PERIOD (250 * MILLISECOND)
@@ -21,11 +22,13 @@ static struct client {
     int socket;
     char wish; /* 0 before the first */
     bool greeted;
-    uint64_t stopped_at; /* it is owed the samples up to then; or 0 */
+    /* The client is owed the samples up to this time, unless it is 0. */
+    uint64_t stopped_at;
     uint32_t lost;
 } clients[MAX_CLIENTS];
 static size_t client_count;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for changing the list, and the watch */
+/* This guards changes to the list of clients against the watchdog. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct message batch = {.kind = MESSAGE_SAMPLES};
 static size_t batch_count;
