@@ -15,8 +15,8 @@
 #define SEND_BUFFER (512 << 10)
 #define STOP_WAIT (250 * MILLISECOND)
 #define STOP_PERIOD (5 * MILLISECOND)
-#define WATCH_PERIOD (250 * MILLISECOND)
-#define WATCHES_OF_GRACE 5
+#define WATCHDOG_PERIOD (250 * MILLISECOND)
+#define PERIODS_OF_GRACE 5
 
 static struct client {
     int socket;
@@ -57,10 +57,10 @@ static void remove_client(struct client *client)
     pthread_mutex_unlock(&lock);
 }
 
-static void *watch(void *unused)
+static void *run_watchdog(void *unused)
 {
     /* Counted and not timed, since the whole job may be suspended. */
-    for (int deserted = 0; deserted++ < WATCHES_OF_GRACE; nap(WATCH_PERIOD)) {
+    for (int deserted = 0; deserted++ < PERIODS_OF_GRACE; nap(WATCHDOG_PERIOD)) {
         pthread_mutex_lock(&lock);
         EACH_CLIENT (client) {
             if (poll(&(struct pollfd){.fd = client->socket, .events = POLLRDHUP}, 1, 0) == 0) {
@@ -76,7 +76,7 @@ static void *watch(void *unused)
 void server_begin(int client)
 {
     add_client(client);
-    spawn("cushim-watch", watch, NULL);
+    spawn("cushim-watchdog", run_watchdog, NULL);
 }
 
 /* It never waits: a client that is stopped must not cost the others their samples. */
