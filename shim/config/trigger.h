@@ -26,16 +26,27 @@ enum trigger_kind {
     TRIGGER_KINDS,
 };
 
+struct trigger_form {
+    const char *word;
+    const char *argument; /* This follows the word in the help. */
+    const char *example;  /* NULL if it takes no argument */
+    /* When it fires, for the help. It cannot be used in a role that has NULL. */
+    const char *as_start;
+    const char *as_stop;
+};
+extern const struct trigger_form trigger_forms[TRIGGER_KINDS];
+
 struct trigger {
     enum trigger_kind kind;
     bool stops;
-    char *text;           /* as the user wrote it */
-    char *pattern;        /* the kernel pattern, entry point, range or path */
-    char *domain;         /* NULL for any */
-    regex_t *regex;       /* NULL unless the pattern is one */
-    uint64_t count;       /* it fires at this match */
-    uint64_t duration;    /* nanoseconds */
-    uint64_t thousandths; /* of the usual time of a step */
+    char *text;        /* as the user wrote it */
+    char *pattern;     /* the kernel pattern, entry point, range or path */
+    char *domain;      /* NULL for any */
+    regex_t *regex;    /* NULL unless the pattern is one */
+    uint64_t count;    /* it fires at this match */
+    uint64_t duration; /* nanoseconds */
+    /* For slow-step:, the factor on a step's usual time, in thousandths. */
+    uint64_t thousandths;
     int signal;
     _Atomic uint64_t seen; /* matches since it was armed */
 };
@@ -48,6 +59,7 @@ bool trigger_begins(const char *text);
 
 bool trigger_matches_kernel(const struct trigger *trigger, const char *name);
 bool trigger_matches_range(const struct trigger *trigger, const char *name, const char *domain);
+bool trigger_names_runtime_call(const struct trigger *trigger);
 CUSHIM_EXPORT bool cushim_names_entry_point(const char *name, const char *symbol);
 
 /* These return false for anything but a whole value in range. */

@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "base/proxy.h"
 #include "base/sys.h"
+#include "config/measurements.h"
 
 #define BLOCK_BYTES 32768
 
@@ -15,14 +16,15 @@ struct block {
 };
 
 struct queue {
-    struct block *_Atomic first; /* moved on by the writer */
-    struct block *last;          /* the owner's */
+    /* The writer moves this on. */
+    struct block *_Atomic first;
+    /* Only the owning thread uses this. */
+    struct block *last;
 };
 
-enum item_type { ITEM_CALL, ITEM_RANGE, ITEM_TYPES };
-
+/* How every item begins. The writer hands it to its user's `encode`. */
 struct item {
-    uint16_t type;
+    uint16_t user;
     uint16_t size;
     uint32_t thread;
 };
@@ -33,31 +35,26 @@ struct call_item {
     uint32_t window;
     uint32_t attachment; /* correlations start anew each time CUPTI is attached */
     struct call_record record;
-    struct frame *stack; /* of Python, or NULL */
+    /* The call's Python stack, or NULL. */
+    struct frame *stack;
 };
 
-struct range_item {
-    struct item item;
-    const char *domain;
-    struct range_record record;
-    char name[];
-};
+struct block *queue_grow(struct queue *queue, enum user user);
 
-struct block *queue_grow(struct queue *queue, enum item_type type);
-
-/* The owner's two steps. NULL, and the loss is counted, if the writer is too far behind. */
-static inline void *queue_reserve(struct queue *queue, enum item_type type, size_t size)
+/* The owning thread reserves an item, fills it and commits it. If the writer is too far behind,
+ * this returns NULL and counts the loss. */
+static inline void *queue_reserve(struct queue *queue, enum user user, size_t size)
 {
     size = padded(size);
     struct block *block = queue->last;
     if (!block || block->used + size > BLOCK_BYTES) {
-        block = queue_grow(queue, type);
+        block = queue_grow(queue, user);
     }
     if (!block) {
         return NULL;
     }
     struct item *item = (struct item *)(block->items + block->used);
-    item->type = (uint16_t)type;
+    item->user = (uint16_t)user;
     item->size = (uint16_t)size;
     return item;
 }
@@ -68,6 +65,6 @@ static inline void queue_commit(struct queue *queue, const struct item *item)
     atomic_store_explicit(&block->used, block->used + item->size, memory_order_release);
 }
 
-/* The writer's. */
+/* Only the writer calls these. */
 void queue_drain(struct queue *queue, void (*take)(const struct item *item));
-uint64_t queue_take_dropped(enum item_type type);
+uint64_t queue_take_dropped(enum user user);

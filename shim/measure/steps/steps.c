@@ -3,10 +3,12 @@
 #include <inttypes.h>
 
 #include "base/spin.h"
+#include "dispatch/hooks.h"
 #include "measure/steps/loop.h"
 #include "measure/steps/slow.h"
 #include "record/ring.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "window/window.h"
 
 /* A loop that ends sooner than this, and is followed by another, was set-up. */
@@ -14,21 +16,24 @@
 #define SOON_IF_PLAIN (600 * SECOND)
 #define MAX_SET_UPS 8
 #define MAX_LOOP_EVENTS 4096
-#define SHORT_STEP 64 /* launches */
-
-_Atomic bool steps_watching;
+/* A step of fewer launches than this is too short to pay for a look at the triggers each time. */
+#define SHORT_STEP 64
 
 static _Atomic bool lock;
 static _Atomic unsigned happened;
 static const struct thread *previous_thread;
 
-/* Since a window last opened or closed. */
+/* This is window_edges, as it was when a window last opened or closed. */
 static uint32_t edges;
-static uint64_t phase_start; /* the position of its first launch */
-static uint64_t begun;       /* steps */
-static uint64_t lead_in;     /* launches before the first of them */
-static uint64_t quiet_until; /* no trigger can fire while fewer have begun */
-static uint64_t closing_at;  /* the position at which a window of whole periods ends */
+/* The position of the first launch since then. */
+static uint64_t phase_start;
+/* How many steps have begun since then. */
+static uint64_t begun;
+/* How many launches came before the first of those steps. */
+static uint64_t lead_in;
+/* No trigger can fire until this many steps have begun. */
+static uint64_t quiet_until;
+static uint64_t closing_at; /* the position at which a window of whole periods ends */
 
 /* The loop that the latest windows opened on. */
 static struct {
@@ -49,10 +54,18 @@ static uint32_t of_steps(void)
            config.of_kind[TRIGGER_SLOW_STEP];
 }
 
-void steps_prepare(void)
+static void arm(void)
 {
-    steps_watching = of_steps();
     phase_start = 1;
+    if (of_steps()) {
+        process_need_full_path(FOR_STEPS, true);
+        hooks_need(FOR_STEPS, (struct hooks){.driver = ROLE(COPY) | ROLE(WAIT)});
+    }
+}
+
+static void retire(void)
+{
+    hooks_need(FOR_STEPS, (struct hooks){0});
 }
 
 void steps_note(const struct cushim_entry *entry)
@@ -247,13 +260,13 @@ uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_
         begun = boundary && !after;
     }
     if (!window_triggers && !trial.first_window) {
-        steps_watching = false;
+        process_need_full_path(FOR_STEPS, false);
     }
     spin_unlock(&lock);
     return window;
 }
 
-void steps_explain(void)
+static void explain(void)
 {
     if (!of_steps()) {
         return;
@@ -272,3 +285,5 @@ void steps_explain(void)
           NUMBER("slowest_ns", slow_longest()));
     spin_unlock(&lock);
 }
+
+const struct measurement steps_measurement = {.arm = arm, .explain = explain, .retire = retire};

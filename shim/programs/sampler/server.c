@@ -11,21 +11,24 @@
 #include "programs/sampler/metrics.h"
 
 #define MAX_CLIENTS 256
-#define SEND_BUFFER (512 << 10) /* or as much as the system allows */
+/* The system may allow less than this. */
+#define SEND_BUFFER (512 << 10)
 #define STOP_WAIT (250 * MILLISECOND)
 #define STOP_PERIOD (5 * MILLISECOND)
-#define WATCH_PERIOD (250 * MILLISECOND)
-#define WATCHES_OF_GRACE 5
+#define WATCHDOG_PERIOD (250 * MILLISECOND)
+#define PERIODS_OF_GRACE 5
 
 static struct client {
     int socket;
     char wish; /* 0 before the first */
     bool greeted;
-    uint64_t stopped_at; /* it is owed the samples up to then; or 0 */
+    /* The client is owed the samples up to this time, unless it is 0. */
+    uint64_t stopped_at;
     uint32_t lost;
 } clients[MAX_CLIENTS];
 static size_t client_count;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for changing the list, and the watch */
+/* This guards changes to the list of clients against the watchdog. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct message batch = {.kind = MESSAGE_SAMPLES};
 static size_t batch_count;
@@ -54,10 +57,10 @@ static void remove_client(struct client *client)
     pthread_mutex_unlock(&lock);
 }
 
-static void *watch(void *unused)
+static void *run_watchdog(void *unused)
 {
     /* Counted and not timed, since the whole job may be suspended. */
-    for (int deserted = 0; deserted++ < WATCHES_OF_GRACE; nap(WATCH_PERIOD)) {
+    for (int deserted = 0; deserted++ < PERIODS_OF_GRACE; nap(WATCHDOG_PERIOD)) {
         pthread_mutex_lock(&lock);
         EACH_CLIENT (client) {
             if (poll(&(struct pollfd){.fd = client->socket, .events = POLLRDHUP}, 1, 0) == 0) {
@@ -73,7 +76,7 @@ static void *watch(void *unused)
 void server_begin(int client)
 {
     add_client(client);
-    spawn("cushim-watch", watch, NULL);
+    spawn("cushim-watchdog", run_watchdog, NULL);
 }
 
 /* It never waits: a client that is stopped must not cost the others their samples. */
