@@ -13,7 +13,7 @@ from cushim.recording.format import ALIGNMENT, ChunkType
 from cushim.recording.scan import Scan, batches, load
 from cushim.recording.tables import Column, Recording
 
-MAX_METRICS = constants_of("measure/counters/protocol.h")["MAX_METRICS"]
+MAX_METRICS = constants_of("config/metrics.h")["MAX_METRICS"]
 
 
 @dataclass(frozen=True)
