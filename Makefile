@@ -3,7 +3,7 @@ PYTHON ?= python3
 FILES = git ls-files --cached --others --exclude-standard
 TIDY_FLAGS = -std=gnu11 -D_GNU_SOURCE -DCUSHIM_VERSION='"0"' -Ishim
 
-.PHONY: proxies check test lint lint-python lint-c format
+.PHONY: proxies check test lint lint-python lint-c format snapshot
 
 proxies:
 	$(PYTHON) tools/build_proxies.py
@@ -30,3 +30,6 @@ format:
 	ruff check --fix --exit-zero .
 	ruff format .
 	$(FILES) '*.[ch]' '*.cpp' '*.cu' | xargs clang-format -i
+
+snapshot:
+	PYTHONPATH="tests:$$PYTHONPATH" $(PYTHON) -m support.releases $(RELEASE)
