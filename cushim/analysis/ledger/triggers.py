@@ -7,6 +7,7 @@ from cushim.analysis.ledger.ledger import Ledger
 from cushim.analysis.names.closest import closest
 from cushim.analysis.names.demangle import demangle
 from cushim.analysis.names.shorten import shorten
+from cushim.constants import constants_of
 from cushim.recording.events import Event, number
 from cushim.recording.tables import Recording
 from cushim.text import clip, counted, duration
@@ -14,7 +15,7 @@ from cushim.text import clip, counted, duration
 _SUGGESTIONS = 3
 _NAME_WIDTH = 60
 # The proxy lists no more names than this; see the `seen` event in docs/format.md.
-_MAX_SEEN = 4096
+_MAX_SEEN = constants_of("state/seen.c")["MAX_NAMES"]
 
 
 def explain_triggers(ledger: Ledger) -> list[str]:
