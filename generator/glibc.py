@@ -37,9 +37,11 @@ MOVED = (
         "libpthread.so.0",
         {
             "GLIBC_2.2.5": [
+                "pthread_attr_getstack",
                 "pthread_attr_setstacksize",
                 "pthread_create",
                 "pthread_detach",
+                "pthread_getattr_np",
                 "pthread_getcpuclockid",
                 "pthread_getspecific",
                 "pthread_join",

@@ -32,6 +32,10 @@ class _Row:
     per_thread: bool
     leased: bool  # a lease can count it; see shim/window/lease.h
 
+    def argument(self, field: str) -> str:
+        """The C expression for one of the call's fields."""
+        return self.shown[field].name if field in self.shown else "NULL"
+
     @property
     def wrapper(self) -> str:
         """What its slot holds while its calls are needed."""

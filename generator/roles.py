@@ -31,7 +31,11 @@ _RULES: tuple[tuple[str, str, dict[str, int]], ...] = (
     ("PROFILER_STOP", r"cuProfilerStop", {}),
     ("KERNEL_BY_NAME", r"cuModuleGetFunction|cuLibraryGetKernel", {"out": 0, "name": 2}),
     ("KERNEL_BY_HANDLE", r"cuKernelGetFunction", {"out": 0, "handle": 1}),
-    ("UNLOAD", r"cuModuleUnload|cuLibraryUnload|cuDevicePrimaryCtxReset", {}),
+    ("UNLOAD", r"cuModuleUnload|cuLibraryUnload", {}),
+    ("CONTEXT_RELEASE", r"cuDevicePrimaryCtx(Release|Reset)|cuGreenCtxDestroy", {}),
+    ("STREAM_END", r"cuStreamDestroy", {}),
+    ("VERSION", r"cuDriverGetVersion", {}),
+    ("EXPORT_TABLE", r"cuGetExportTable", {}),
 )
 
 

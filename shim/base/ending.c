@@ -1,60 +1,16 @@
 #include "base/ending.h"
 
 #include <dirent.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/loader.h"
-#include "base/symbols.h"
 #include "base/sys.h"
 
 #define LOOK_EVERY (500 * MILLISECOND)
 
-static void (*_Atomic finish_recording)(void);
 static _Atomic bool adopting; /* a thread of the program has our name for the moment */
-
-/* os._exit, with which multiprocessing's workers end. */
-static void finish_and_exit(int status)
-{
-    finish_recording();
-    _exit(status);
-}
-
-/* Python ends so after a KeyboardInterrupt, to show its parent the signal. */
-static int finish_and_kill(pid_t process, int number)
-{
-    struct sigaction action;
-    if (process == getpid() && (number == SIGINT || number == SIGTERM) &&
-        sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
-        finish_recording();
-    }
-    return kill(process, number);
-}
-
-static void *choose_ours(const char *name)
-{
-    return strcmp(name, "_exit") == 0  ? (void *)finish_and_exit
-           : strcmp(name, "kill") == 0 ? (void *)finish_and_kill
-                                       : NULL;
-}
-
-void ending_intercept(void (*finish)(void))
-{
-    finish_recording = finish;
-    char python[PATH_MAX];
-    void *callers[] = {
-        dlopen(NULL, RTLD_LAZY),
-        loader_find_loaded("libpython", 0, python) ? dlopen(python, RTLD_LAZY | RTLD_NOLOAD) : NULL,
-    };
-    for (size_t i = 0; i < COUNT_OF(callers); i++) {
-        if (callers[i]) {
-            symbols_redirect(loader_map(callers[i]), choose_ours);
-        }
-    }
-}
 
 /* Whether this is a live thread of the program's. When in doubt, it is. */
 static bool is_the_programs(const char *thread)

@@ -1,10 +1,5 @@
-/* The ways in which a process ends without running its exit handlers, or would not end at all
- * because of our threads. */
+/* Keeps our own threads from keeping the process alive. */
 #pragma once
-
-/* Has `finish` run before the program's own _exit, and before it kills itself with SIGINT or
- * SIGTERM. `finish` must be safe in a signal handler. No lock of ours held. */
-void ending_intercept(void (*finish)(void));
 
 /* For the control thread. Exits if the program's threads have all ended, as the last would have. */
 void ending_exit_if_alone(void);

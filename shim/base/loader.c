@@ -254,7 +254,7 @@ static int collect_dependent(struct dl_phdr_info *object, size_t size, void *dat
         for (; strings && dynamic->d_tag != DT_NULL; dynamic++) {
             if (dynamic->d_tag == DT_NEEDED &&
                 starts_with(strings + dynamic->d_un.d_val, found->prefix)) {
-                found->paths[found->count++] = strdup(object->dlpi_name);
+                found->paths[found->count++] = copy_text(object->dlpi_name);
                 break;
             }
         }

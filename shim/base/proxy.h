@@ -36,6 +36,10 @@ enum cushim_role {
     ROLE_KERNEL_BY_HANDLE,
     ROLE_UNLOAD,
     ROLE_ALLOCATE,
+    ROLE_CONTEXT_RELEASE,
+    ROLE_STREAM_END,
+    ROLE_VERSION,
+    ROLE_EXPORT_TABLE,
 };
 
 enum cushim_returns { RETURNS_STATUS, RETURNS_TEXT, RETURNS_OTHER };
@@ -91,12 +95,25 @@ struct cushim_call {
     uint64_t start;
     uint32_t window;
     uint32_t correlation;
+    int status; /* once it has returned */
     bool plain; /* it needs nothing but its record */
     bool captured;
     bool hooked;
+    bool marked; /* A mark is to follow it in its stream. */
     bool begins_step;
     bool undecided; /* it fires a start trigger, but may be the call that initialises CUDA */
 };
+
+/* The stream of a call that has these two arguments. Either may be NULL. */
+static inline void *stream_in(const void *config, void *stream)
+{
+    /* This is how CUlaunchConfig begins. */
+    const struct {
+        unsigned grid[3], block[3], shared_bytes;
+        void *stream;
+    } *begins = config;
+    return begins ? begins->stream : stream;
+}
 
 /* An enclosing call lies higher on the stack. One that does not was left by a longjmp. */
 static inline bool encloses(const struct cushim_call *outer, const struct cushim_call *call)

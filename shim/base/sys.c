@@ -73,6 +73,16 @@ bool wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline)
     return true;
 }
 
+bool wait_for_count(_Atomic uint32_t *word, uint32_t goal, uint64_t deadline)
+{
+    for (uint32_t count = *word; (int32_t)(count - goal) < 0; count = *word) {
+        if (!wait_while(word, count, deadline)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void wake_all(_Atomic uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
@@ -141,6 +151,12 @@ void descriptor_close(struct descriptor *descriptor)
     descriptor->number = -1;
 }
 
+bool stderr_is_inherited(void)
+{
+    int flags = fcntl(STDERR_FILENO, F_GETFD);
+    return flags >= 0 && !(flags & FD_CLOEXEC);
+}
+
 struct measuring {
     const struct link_map *map;
     struct extent *extent;
@@ -207,6 +223,13 @@ bool append(char *text, size_t size, const char *format, ...)
     int length = vsnprintf(text + used, size - used, format, arguments);
     va_end(arguments);
     return length >= 0 && (size_t)length < size - used;
+}
+
+char *copy_text(const char *text)
+{
+    size_t size = text ? strlen(text) + 1 : 0;
+    char *copy = text ? malloc(size) : NULL;
+    return copy ? memcpy(copy, text, size) : NULL;
 }
 
 uint64_t hash_text(const char *text)

@@ -29,6 +29,8 @@ void nap(uint64_t duration);
 
 /* Returns false if the word still has that value at the deadline. */
 bool wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
+/* Returns false if the word, which only counts up, has not reached `goal` by the deadline. */
+bool wait_for_count(_Atomic uint32_t *word, uint32_t goal, uint64_t deadline);
 void wake_all(_Atomic uint32_t *word);
 /* Changes the word, and wakes whoever waits for that. */
 void wake(_Atomic uint32_t *word);
@@ -50,6 +52,9 @@ struct descriptor descriptor_adopt(int number);
 bool descriptor_is_ours(const struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);
 
+/* False if descriptor 2 is closed, or is a file that this process opened only for itself. */
+bool stderr_is_inherited(void);
+
 /* Where a loaded object lies; empty until it is measured. */
 struct extent {
     _Atomic uintptr_t start;
@@ -69,6 +74,10 @@ void make_folders(char *folder);
 
 /* Adds to a string, as much as fits. Returns false if it did not all fit. */
 PRINTF_LIKE(3) bool append(char *text, size_t size, const char *format, ...);
+/* As strdup, but NULL gives NULL. Nothing that libc allocated may be given to our free: under
+ * RTLD_DEEPBIND ours is libc's own, while libc itself calls the malloc that the program preloaded.
+ */
+char *copy_text(const char *text);
 uint64_t hash_text(const char *text);
 bool starts_with(const char *text, const char *prefix);
 const char *file_name(const char *path);

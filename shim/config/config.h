@@ -22,6 +22,7 @@ struct config {
     bool always_on; /* --repeat forever */
     uint64_t max_size;
     uint64_t drain_time; /* 0 for the defaults */
+    uint64_t hold_time;  /* 0 for the defaults */
     uint32_t sample_rate;
     char *output;
     char *ranks;

@@ -17,14 +17,18 @@ static void extend(const struct cushim_variables *variables, const char *name, e
 {
     /* An empty entry would put the working folder on the path. */
     const char *given = variables->get(name);
-    char *both = NULL;
     if (!given) {
         variables->set(name, entry);
-    } else if (asprintf(&both, "%s:%s", side == BEFORE ? entry : given,
-                        side == BEFORE ? given : entry) >= 0) {
-        variables->set(name, both);
-        free(both);
+        return;
     }
+    size_t size = strlen(given) + strlen(entry) + 2;
+    char *both = malloc(size);
+    if (both) {
+        snprintf(both, size, "%s:%s", side == BEFORE ? entry : given,
+                 side == BEFORE ? given : entry);
+        variables->set(name, both);
+    }
+    free(both);
 }
 
 bool cushim_fits_loader(const char *path)
@@ -56,15 +60,34 @@ bool cushim_needs_runtime(const struct cushim_variables *variables)
     return needed;
 }
 
+/* What is `hidden` is left out of the value that getenv gives; see programs/own_preload/. */
+static bool preload(const struct cushim_variables *variables,
+                    const struct cushim_libraries *libraries, const char *path, bool hidden,
+                    char *problem)
+{
+    const char *usable = for_loader(libraries, path, problem);
+    if (usable) {
+        extend(variables, "LD_PRELOAD", AFTER, usable);
+    }
+    if (usable && hidden) {
+        extend(variables, "CUSHIM_PRELOADED", AFTER, usable);
+    }
+    return usable;
+}
+
 static bool preload_runtimes(const struct cushim_variables *variables,
                              const struct cushim_libraries *libraries, char *problem)
 {
+    char own[PATH_MAX] = "";
+    append(own, sizeof own, "%s/runtime/libcushim-own-preload.so", libraries->folder);
+    bool hidden = variables->get("LD_PRELOAD") && access(own, R_OK) == 0;
     for (const char *const *runtime = libraries->runtimes; *runtime; runtime++) {
-        const char *usable = for_loader(libraries, *runtime, problem);
-        if (!usable) {
+        if (!preload(variables, libraries, *runtime, hidden, problem)) {
             return false;
         }
-        extend(variables, "LD_PRELOAD", AFTER, usable);
+    }
+    if (hidden && !preload(variables, libraries, own, hidden, problem)) {
+        return false;
     }
     /* AddressSanitizer refuses to run behind any preloaded library. */
     extend(variables, "ASAN_OPTIONS", BEFORE, "verify_asan_link_order=0");
@@ -111,6 +134,10 @@ enum readiness cushim_prepare_environment(const struct cushim_variables *variabl
     }
     take_nvtx(variables, libraries->folder);
     name_job(variables);
+    /* By the time it loads the proxy, the program may have a file of its own on descriptor 2. */
+    if (!stderr_is_inherited()) {
+        variables->set("CUSHIM_STDERR_CLOSED", "1");
+    }
 
     /* This link shadows the empty library through which names newer than the proxy fall. */
     const char *link = libraries->link(libraries->driver, FALL_THROUGH);

@@ -127,15 +127,25 @@ static bool read_max_size(struct config *into, const char *value)
            fail(into, "is not a size of at least 64KiB. Write it like 500MB or 2GiB", value);
 }
 
+static bool read_time(struct config *into, const char *value, uint64_t *time)
+{
+    return (parse_duration(value, time) && *time) ||
+           fail(into, "is not a duration. Write it like 30s or 500ms", value);
+}
+
 static bool read_drain_time(struct config *into, const char *value)
 {
-    return (parse_duration(value, &into->drain_time) && into->drain_time) ||
-           fail(into, "is not a duration. Write it like 30s or 500ms", value);
+    return read_time(into, value, &into->drain_time);
+}
+
+static bool read_hold_time(struct config *into, const char *value)
+{
+    return read_time(into, value, &into->hold_time);
 }
 
 static bool read_ranks(struct config *into, const char *value)
 {
-    into->ranks = strdup(value);
+    into->ranks = copy_text(value);
     return config_list_has_rank(value, 0) >= 0 ||
            fail(into, "is not a list of ranks. Write it like 0,3 or 0-7", value);
 }
@@ -143,14 +153,14 @@ static bool read_ranks(struct config *into, const char *value)
 static bool read_output(struct config *into, const char *value)
 {
     char path[PATH_MAX] = "";
-    into->output = strdup(value);
+    into->output = copy_text(value);
     return config_expand(value, 0, path) ||
            fail(into, "is too long, or has a % that is none of %p, %h, %r, %q{VAR} and %%", value);
 }
 
 static bool read_plugin(struct config *into, const char *value)
 {
-    into->plugin = strdup(value);
+    into->plugin = copy_text(value);
     return true;
 }
 
@@ -195,6 +205,9 @@ const struct cushim_option cushim_options[] = {
     {"--drain-time", NULL, "CUSHIM_DRAIN_TIME", "TIME",
      "how long to wait for a closed window's kernels (default: 10s, and 2s at exit)", FORM_PLAIN,
      read_drain_time},
+    {"--hold-time", NULL, "CUSHIM_HOLD_TIME", "TIME",
+     "how long a window may hold the program for an idle GPU (default: while that is free)",
+     FORM_PLAIN, read_hold_time},
     {"--plugin", NULL, "CUSHIM_PLUGIN", "LIBRARY", "your own code, to call at each window's edges",
      FORM_PLAIN, read_plugin},
     {0},
@@ -205,11 +218,6 @@ static void free_triggers(struct config *read)
     while (read->trigger_count) {
         trigger_free(&read->triggers[--read->trigger_count]);
     }
-}
-
-static char *copy_of(const char *text)
-{
-    return text ? strdup(text) : NULL;
 }
 
 static void apply_defaults(struct config *into, variable_reader *get)
@@ -227,13 +235,14 @@ static void apply_defaults(struct config *into, variable_reader *get)
     into->has_listener = into->plugin || into->measure & MEASURE_EXTERNAL;
     const char *folder = get("CUSHIM_WORKING_FOLDER");
     const char *job = get("CUSHIM_JOB");
-    into->folder = folder ? strdup(folder) : getcwd(NULL, 0);
-    into->job = strdup(job ? job : "");
+    char here[PATH_MAX];
+    into->folder = copy_text(folder ? folder : getcwd(here, sizeof here));
+    into->job = copy_text(job ? job : "");
 }
 
 void options_read(struct config *into, variable_reader *get)
 {
-    into->milestones = copy_of(get("CUSHIM_MARKS"));
+    into->milestones = copy_text(get("CUSHIM_MARKS"));
     into->measure = MEASURE_GPU;
     into->max_size = DEFAULT_MAX_SIZE;
     into->sample_rate = DEFAULT_SAMPLE_RATE;

@@ -297,8 +297,8 @@ bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *
     const char *colon = strchr(text, ':');
     char scratch[MAX_TRIGGER_BYTES];
     const char *problem = NULL;
-    trigger->text = strdup(text);
-    trigger->pattern = strdup(colon ? colon + 1 : "");
+    trigger->text = copy_text(text);
+    trigger->pattern = copy_text(colon ? colon + 1 : "");
     if (!trigger->text || !trigger->pattern) {
         problem = "there is no memory left";
     } else if (!(stops ? form->as_stop : form->as_start)) {

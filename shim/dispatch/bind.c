@@ -160,6 +160,12 @@ static void get_below_interposer(const struct cushim_proxy *proxy)
     }
 }
 
+static void *needed(void *library, const char *name)
+{
+    void *function = lookup(library, name);
+    return function ? function : (void *)not_found;
+}
+
 static void adopt_driver(const struct cushim_proxy *proxy)
 {
     void *library = proxy->library;
@@ -171,11 +177,20 @@ static void adopt_driver(const struct cushim_proxy *proxy)
     }
     driver = (struct driver){
         .proxy = proxy,
-        .get_version = lookup(library, "cuDriverGetVersion"),
-        .get_context = lookup(library, "cuCtxGetCurrent"),
-        .set_context = lookup(library, "cuCtxSetCurrent"),
-        .synchronize = lookup(library, "cuCtxSynchronize"),
-        .is_capturing = lookup(library, "cuStreamIsCapturing"),
+        .get_version = needed(library, "cuDriverGetVersion"),
+        .get_context = needed(library, "cuCtxGetCurrent"),
+        .set_context = needed(library, "cuCtxSetCurrent"),
+        .synchronize = needed(library, "cuCtxSynchronize"),
+        .is_capturing = needed(library, "cuStreamIsCapturing"),
+        .get_device = needed(library, "cuCtxGetDevice"),
+        .get_attribute = needed(library, "cuDeviceGetAttribute"),
+        .exchange_capture_mode = needed(library, "cuThreadExchangeStreamCaptureMode"),
+        .stream_context = needed(library, "cuStreamGetCtx"),
+        .stream_query = needed(library, "cuStreamQuery"),
+        .event_create = needed(library, "cuEventCreate"),
+        .event_record = needed(library, "cuEventRecord"),
+        .event_query = needed(library, "cuEventQuery"),
+        .event_destroy = needed(library, "cuEventDestroy_v2"),
         .function_name = lookup(library, "cuFuncGetName"),
         .kernel_name = lookup(library, "cuKernelGetName"),
     };
@@ -201,7 +216,8 @@ bool bind_proxy(struct cushim_proxy *proxy)
     for (unsigned i = 0; i < proxy->count; i++) {
         found[i] = lookup(library, proxy->entries[i].name);
     }
-    char *path = library ? realpath(loader_map(library)->l_name, NULL) : NULL;
+    char resolved[PATH_MAX];
+    char *path = copy_text(library ? realpath(loader_map(library)->l_name, resolved) : NULL);
 
     pthread_mutex_lock(&lock);
     bool first = !proxy->bound;
@@ -228,6 +244,32 @@ bool bind_proxy(struct cushim_proxy *proxy)
         adopt_driver(proxy);
     }
     return first && library;
+}
+
+void bind_check_for_other_driver(void)
+{
+    char path[PATH_MAX];
+    for (unsigned skip = 0; driver.proxy && loader_find_loaded("libcuda.so", skip, path); skip++) {
+        void *library = cushim_is_real_library(path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        int (*get_version)(int *) =
+            library != driver.proxy->library ? lookup(library, "cuDriverGetVersion") : NULL;
+        int theirs = 0;
+        int ours = 0;
+        if (get_version && get_version(&theirs) == 0 && driver.get_version(&ours) == 0 &&
+            theirs != ours) {
+            warn("other-driver",
+                 "the program has loaded the driver %s (CUDA %d.%d), but libcuda.so.1 still leads "
+                 "to %s "
+                 "(CUDA %d.%d), since the proxy cannot be unloaded. To use the other from the "
+                 "start, "
+                 "set CUSHIM_REAL_LIBCUDA to it.",
+                 path, theirs / 1000, theirs % 1000 / 10, driver.proxy->path, ours / 1000,
+                 ours % 1000 / 10);
+        }
+        if (library) {
+            dlclose(library);
+        }
+    }
 }
 
 void *bind_stub_for(const struct cushim_proxy *proxy, void *address, const char *name)

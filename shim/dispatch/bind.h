@@ -3,7 +3,8 @@
 
 #include "base/proxy.h"
 
-/* The real driver's functions that the shim itself calls; NULL where it lacks one. */
+/* The real driver's functions that the shim itself calls; only those that name kernels may be NULL.
+ */
 struct driver {
     const struct cushim_proxy *proxy;
     int version;       /* 12020 for 12.2; known once CUDA is initialised */
@@ -13,6 +14,15 @@ struct driver {
     int (*set_context)(void *context);
     int (*synchronize)(void);
     int (*is_capturing)(void *stream, int *status);
+    int (*get_device)(int *device);
+    int (*get_attribute)(int *value, int attribute, int device);
+    int (*exchange_capture_mode)(int *mode);
+    int (*stream_context)(void *stream, void **context);
+    int (*stream_query)(void *stream);
+    int (*event_create)(void **event, unsigned flags);
+    int (*event_record)(void *event, void *stream);
+    int (*event_query)(void *event);
+    int (*event_destroy)(void *event);
     int (*function_name)(const char **name, void *function);
     int (*kernel_name)(const char **name, void *kernel);
 };
@@ -23,6 +33,9 @@ extern struct driver driver;
 bool bind_proxy(struct cushim_proxy *proxy);
 /* Whether this handle is of the libcudart that the proxy stands for. */
 bool bind_is_same_runtime(const struct cushim_proxy *proxy, void *library);
+
+/* Warns if the program has loaded a driver of another version than the one that we forward to. */
+void bind_check_for_other_driver(void);
 
 /* Our stub for one of the real library's functions, or that address itself if we have none. */
 void *bind_stub_for(const struct cushim_proxy *proxy, void *address, const char *name);

@@ -5,21 +5,15 @@
 #include "state/thread.h"
 
 #define MAX_CONTEXTS 256
-#define STREAM_PER_THREAD ((void *)2)
-
-/* How CUlaunchConfig begins. */
-struct launch_config {
-    unsigned grid[3];
-    unsigned block[3];
-    unsigned shared_bytes;
-    void *stream;
-};
 
 _Atomic int gpu_captures;
 _Atomic bool gpu_faulted;
 static void *_Atomic contexts[MAX_CONTEXTS];
 static _Atomic bool had_context;
+_Atomic bool gpu_has_several_contexts;
 static _Atomic uint32_t waiting;
+static _Atomic bool begun;
+static _Atomic bool abandoned;
 
 void gpu_context_made(void *context)
 {
@@ -29,6 +23,7 @@ void gpu_context_made(void *context)
             return;
         }
     }
+    gpu_has_several_contexts |= contexts[0] != NULL;
     void *vacant = NULL;
     for (size_t i = 0;
          i < MAX_CONTEXTS && !atomic_compare_exchange_strong(&contexts[i], &vacant, context); i++) {
@@ -51,23 +46,21 @@ bool gpu_has_context(void)
 
 bool gpu_is_capturing(const struct cushim_call *call)
 {
-    if (gpu_captures <= 0 || !driver.is_capturing) {
+    if (gpu_captures <= 0) {
         return false;
     }
-    void *stream =
-        call->config ? ((const struct launch_config *)call->config)->stream : call->stream;
     int status = 0;
-    return driver.is_capturing(!stream && call->entry->per_thread ? STREAM_PER_THREAD : stream,
-                               &status) == 0 &&
-           status != 0;
+    return driver.is_capturing(gpu_stream_of(call), &status) == 0 && status != 0;
 }
 
 static void *synchronize_all(void *unused)
 {
     thread_set_ours(true);
+    begun = true;
     for (size_t i = 0; i < MAX_CONTEXTS; i++) {
         void *context = contexts[i];
-        if (context && driver.set_context(context) == 0) {
+        /* If we were given up on, the program may have begun a capture, which this would break. */
+        if (context && !abandoned && driver.set_context(context) == 0) {
             driver.synchronize();
         }
     }
@@ -77,16 +70,26 @@ static void *synchronize_all(void *unused)
     return unused;
 }
 
-bool gpu_wait_until_idle(uint64_t deadline)
+bool gpu_wait_until_idle(uint64_t patience)
 {
-    if (!driver.set_context || !driver.synchronize) {
-        return true;
+    if (atomic_exchange(&waiting, 1)) {
+        return false;
     }
-    if (!atomic_exchange(&waiting, 1) && spawn("cushim:wait", synchronize_all, NULL) != 0) {
+    abandoned = begun = false;
+    if (spawn("cushim:wait", synchronize_all, NULL) != 0) {
         waiting = 0;
         return false;
     }
-    return wait_while(&waiting, 1, deadline);
+    /* Time in which that thread has not begun, or we were not running, says nothing of the GPU. */
+    uint64_t deadline = now() + patience + SECOND;
+    for (uint64_t waited = 0; waited < patience && now() < deadline;) {
+        waited += begun ? MILLISECOND : 0;
+        if (wait_while(&waiting, 1, now() + MILLISECOND)) {
+            return true;
+        }
+    }
+    abandoned = true;
+    return false;
 }
 
 bool gpu_is_stuck(void)

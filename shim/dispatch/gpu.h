@@ -4,6 +4,17 @@
 #include "base/proxy.h"
 #include "base/sys.h"
 
+#define STREAM_LEGACY ((void *)1)
+#define STREAM_PER_THREAD ((void *)2)
+
+/* The stream that a call names. It is never NULL, whose meaning depends on the entry point. */
+static inline void *gpu_stream_of(const struct cushim_call *call)
+{
+    void *stream = stream_in(call->config, call->stream);
+    return stream ? stream : call->entry->per_thread ? STREAM_PER_THREAD : STREAM_LEGACY;
+}
+
+extern _Atomic bool gpu_has_several_contexts;
 void gpu_context_made(void *context);
 void gpu_context_ending(void *context);
 bool gpu_has_context(void);
@@ -15,8 +26,8 @@ bool gpu_is_capturing(const struct cushim_call *call);
 
 /* Waits for all contexts to finish their work, on a thread of ours so that we can give up.
  * One caller at a time, with the program held and no capture under way. */
-bool gpu_wait_until_idle(uint64_t deadline);
-/* Whether the work that outlasted such a deadline is still running. */
+bool gpu_wait_until_idle(uint64_t patience);
+/* Whether the work that outlasted our patience is still running. */
 bool gpu_is_stuck(void);
 
 /* Looks at a driver call's status for an error that ends all work on the GPU. */

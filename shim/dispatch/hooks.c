@@ -11,8 +11,9 @@ static struct hooks needs[USER_COUNT];
 
 static void fill_slots(void)
 {
-    /* Lookups are always wrapped, or the program would keep addresses that go round us. */
-    struct hooks all = {.driver = ROLE(LOOKUP)};
+    /* Lookups are always wrapped, or the program would keep addresses that go round us. The others
+     * are where a program that has loaded a second driver would notice that it is not used. */
+    struct hooks all = {.driver = ROLE(LOOKUP) | ROLE(INIT) | ROLE(VERSION)};
     for (size_t user = 0; user < USER_COUNT; user++) {
         all.driver |= needs[user].driver;
         all.runtime |= needs[user].runtime;

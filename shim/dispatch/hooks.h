@@ -10,7 +10,8 @@
 /* What `--measure gpu` records. Unseen, an allocation would pass for the program's own slowness. */
 #define ROLES_RECORDED (ROLES_WORK | ROLE(WAIT) | ROLE(ALLOCATE))
 #define ROLES_GPU_STATE                                                                            \
-    (ROLE(CONTEXT) | ROLE(CONTEXT_END) | ROLE(CAPTURE) | ROLE(CAPTURE_END) | ROLE(INSTANTIATE))
+    (ROLE(CONTEXT) | ROLE(CONTEXT_END) | ROLE(CAPTURE) | ROLE(CAPTURE_END) | ROLE(INSTANTIATE) |   \
+     ROLE(CONTEXT_RELEASE) | ROLE(STREAM_END) | ROLE(EXPORT_TABLE))
 #define ROLES_ALL UINT32_MAX
 
 static inline bool has_role(const struct cushim_entry *entry, uint32_t roles)

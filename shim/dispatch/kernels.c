@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "config/config.h"
 #include "dispatch/bind.h"
+#include "dispatch/demangle.h"
 #include "state/event.h"
 #include "state/seen.h"
 
@@ -26,23 +27,6 @@ static struct known_kernel *slot_of(void *handle)
         }
     }
     return NULL;
-}
-
-static char *demangle(const char *name)
-{
-    typedef char *demangler(const char *name, char *buffer, size_t *size, int *status);
-    static demangler *_Atomic found;
-    if (!starts_with(name, "_Z")) {
-        return NULL;
-    }
-    if (!found) {
-        /* Python loads its extensions, and so their libstdc++, outside the global scope. */
-        void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
-        found = (demangler *)dlsym(library ? library : RTLD_DEFAULT, "__cxa_demangle");
-        dlerror();
-    }
-    int status = 0;
-    return found ? found(name, NULL, NULL, &status) : NULL;
 }
 
 /* "void ns::scale<float>(float*)" becomes "ns::scale<float>", in place. */
@@ -69,6 +53,16 @@ static uint32_t triggers_matching(const char *name)
     return set;
 }
 
+/* Most patterns are plain words, which a mangled name holds as they are. */
+static bool may_need_demangling(uint32_t matched)
+{
+    bool needed = false;
+    EACH_TRIGGER (trigger, config.of_kind[TRIGGER_KERNEL] & ~matched) {
+        needed |= demangling_can_reveal(trigger->pattern);
+    }
+    return needed;
+}
+
 static const char *name_of(void *handle, const struct known_kernel *slot)
 {
     /* A launch takes either kind of handle, and each of these refuses the other's. */
@@ -93,7 +87,7 @@ uint32_t kernels_matching(void *handle)
     if (name) {
         seen_add(SEEN_KERNEL, name);
         set = triggers_matching(name);
-        char *readable = demangle(name);
+        char *readable = may_need_demangling(set) ? demangle(name) : NULL;
         if (readable) {
             set |= triggers_matching(readable);
             set |= triggers_matching(without_signature(readable));

@@ -1,9 +1,13 @@
 /* What happens around a wrapped call. It runs on the program's threads, so the common paths take no
  * lock and make no system call. */
+#include <string.h>
+
 #include "dispatch/bind.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
 #include "dispatch/kernels.h"
+#include "dispatch/streams.h"
+#include "main/deaths.h"
 #include "main/life.h"
 #include "measure/cupti/cupti.h"
 #include "measure/cupti/tracer.h"
@@ -12,6 +16,7 @@
 #include "measure/listeners/plugin.h"
 #include "measure/python/python.h"
 #include "measure/steps/steps.h"
+#include "record/catch_up.h"
 #include "record/ring.h"
 #include "state/measurement.h"
 #include "window/hold.h"
@@ -77,6 +82,8 @@ static void enter_work(struct cushim_call *call)
     struct thread *thread = call->thread;
     life_use_cuda();
     call->captured = gpu_is_capturing(call);
+    call->marked = !call->captured && streams_note(call);
+    atomic_store_explicit(&thread->arriving, !call->captured, memory_order_relaxed);
     /* Before the window is read, so that the writer cannot settle it without this call. */
     thread->admitted = true;
     uint32_t edges = config.has_listener ? edges_queue(thread) : 0;
@@ -126,12 +133,15 @@ static void enter_driver(struct cushim_call *call)
     bool wants_tracer = work ? !call->captured : call->entry->role == ROLE_INSTANTIATE;
     if (wants_tracer && call->window && config.measure & MEASURE_GPU && !tracer_is_on()) {
         ensure_tracer(call);
+    } else if (work && !call->window) {
+        tracer_release_if_spent(true);
     }
     if (call->hooked) {
         plugin_hook(call, HOOK_BEFORE, 0);
     }
     share_window(call);
     hold_pass(thread, has_role(call->entry, ROLES_WORK | ROLE(CAPTURE)));
+    atomic_store_explicit(&thread->arriving, false, memory_order_relaxed);
     switch (call->entry->role) {
     case ROLE_CAPTURE:
         gpu_captures++;
@@ -142,15 +152,25 @@ static void enter_driver(struct cushim_call *call)
         break;
     case ROLE_CONTEXT_END:
         gpu_context_ending(call->handle);
+        __attribute__((fallthrough));
+    case ROLE_CONTEXT_RELEASE:
+        streams_forget(NULL);
         kernels_forget();
+        break;
+    case ROLE_EXPORT_TABLE:
+        tracer_note_export_table(call->caller);
+        break;
+    case ROLE_STREAM_END:
+        streams_forget(gpu_stream_of(call));
         break;
     default:
         break;
     }
 }
 
-__attribute__((noinline)) static void enter_in_full(struct cushim_call *call)
+__attribute__((noinline)) static void enter_in_full(void *argument)
 {
+    struct cushim_call *call = argument;
     bool runtime = call->entry->layer == LAYER_RUNTIME;
     fire_before(call);
     if (runtime) {
@@ -167,13 +187,22 @@ __attribute__((noinline)) static void enter_in_full(struct cushim_call *call)
 static bool is_plain(const struct cushim_entry *entry)
 {
     return entry->role == ROLE_OTHER && !entry->triggers && config.measure & MEASURE_CALLS &&
-           !config.has_listener && process_uses_cuda && !hold_is_on;
+           !config.has_listener && process_uses_cuda && !hold_is_on && !process_dying_of;
+}
+
+static void check_driver(void *unused)
+{
+    (void)unused;
+    bind_check_for_other_driver();
 }
 
 void *cushim_enter(struct cushim_call *call)
 {
     const struct cushim_entry *entry = call->entry;
     struct thread *thread = call->thread = calling_thread(call);
+    if (is_driver(call, ROLE(INIT) | ROLE(VERSION)) && !process_has_initialised) {
+        thread_run_with_room(check_driver, NULL);
+    }
     if (!thread) {
         return entry->real;
     }
@@ -182,12 +211,14 @@ void *cushim_enter(struct cushim_call *call)
     call->start = 0;
     call->window = window;
     call->correlation = 0;
-    call->captured = call->hooked = call->begins_step = call->undecided = false;
+    call->captured = call->hooked = call->marked = call->begins_step = call->undecided = false;
     call->plain = window != 0;
     thread->calls[entry->layer] = call;
     if (window) {
         share_window(call);
         call->start = clock_read(&thread->clock);
+    } else if (stack_is_short(&thread->stack)) {
+        stack_run(&thread->stack, enter_in_full, call);
     } else {
         enter_in_full(call);
     }
@@ -229,6 +260,7 @@ static void learn(const struct cushim_call *call)
     switch (call->entry->role) {
     case ROLE_CONTEXT:
         gpu_context_made(made);
+        streams_look_again();
         life_use_cuda();
         TELL_MEASUREMENTS(note_context, made);
         window_match(config.of_kind[TRIGGER_CONTEXT]);
@@ -246,6 +278,7 @@ static void learn(const struct cushim_call *call)
         kernels_aliased(made, call->handle);
         break;
     case ROLE_UNLOAD:
+    case ROLE_CONTEXT_RELEASE:
         kernels_forget();
         break;
     default:
@@ -261,6 +294,9 @@ static void leave_driver(const struct cushim_call *call, int status)
         (role == ROLE_CAPTURE_END && call->captured && !gpu_is_capturing(call))) {
         gpu_captures--;
     }
+    if (call->marked && !status) {
+        streams_mark(call->thread);
+    }
     atomic_store_explicit(&call->thread->submitting, false, memory_order_release);
     if (call->hooked) {
         plugin_hook(call, HOOK_AFTER, status);
@@ -275,13 +311,34 @@ static void leave_driver(const struct cushim_call *call, int status)
     } else if (role > ROLE_WAIT) {
         learn(call);
     }
-    if (has_role(call->entry, ROLES_WORK | ROLE(WAIT))) {
-        tracer_release_if_spent();
+}
+
+/* Whether the program has had the results of GPU work by the time this call returns. */
+static bool has_waited(const struct cushim_entry *entry)
+{
+    return entry->role == ROLE_WAIT || (entry->role == ROLE_COPY && !strstr(entry->name, "Async"));
+}
+
+/* What is left to do for windows, once a driver call has returned and fired its triggers. */
+static void tend_windows(const struct cushim_call *call)
+{
+    if (config.has_listener) {
+        edges_after();
+    }
+    bool waited = has_waited(call->entry);
+    if (waited || call->entry->role == ROLE_PROFILER_STOP) {
+        catch_up_if_closed();
+    }
+    if (waited) {
+        hold_note_wait();
+        tracer_release_if_spent(false);
     }
 }
 
-__attribute__((noinline)) static void leave_in_full(struct cushim_call *call, int status)
+__attribute__((noinline)) static void leave_in_full(void *argument)
 {
+    struct cushim_call *call = argument;
+    int status = call->status;
     const struct cushim_entry *entry = call->entry;
     if (entry->role == ROLE_LOOKUP && !status && call->name && call->out && *call->out &&
         driver.proxy) {
@@ -316,9 +373,12 @@ __attribute__((noinline)) static void leave_in_full(struct cushim_call *call, in
     if (entry->triggers && call->window && call->window == window_current) {
         window_match(entry->triggers & config.stops);
     }
+    if (entry->layer == LAYER_DRIVER) {
+        tend_windows(call);
+    }
     call->thread->calls[entry->layer] = NULL;
-    if (config.has_listener && entry->layer == LAYER_DRIVER) {
-        edges_after();
+    if (process_dying_of) {
+        deaths_die();
     }
 }
 
@@ -328,7 +388,12 @@ void cushim_leave(struct cushim_call *call, int status)
     if (thread && call->plain && !status) {
         record(call, 0, clock_read(&thread->clock));
         thread->calls[call->entry->layer] = NULL;
+        return;
+    }
+    call->status = status;
+    if (thread && stack_is_short(&thread->stack)) {
+        stack_run(&thread->stack, leave_in_full, call);
     } else {
-        leave_in_full(call, status);
+        leave_in_full(call);
     }
 }

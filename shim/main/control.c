@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 #include "base/ending.h"
+#include "main/deaths.h"
 #include "main/signals.h"
-#include "record/file.h"
+#include "record/disk.h"
 #include "record/identity.h"
 #include "state/event.h"
 #include "state/process.h"
@@ -128,7 +129,7 @@ static void answer(int connection)
                           NUMBER("windows", status.windows), NUMBER("launches", status.launches),
                           NUMBER("context", process_uses_cuda),
                           NUMBER(rank < 0 ? NULL : "rank", rank), TEXT("job", config.job),
-                          TEXT("recording", file_path()), TEXT("command", identity_command())));
+                          TEXT("recording", disk_path()), TEXT("command", identity_command())));
     if (reply) {
         send(connection, reply->pairs, reply->size, MSG_NOSIGNAL);
         free(reply);
@@ -162,6 +163,9 @@ static void *run(void *unused)
         ending_exit_if_alone();
         uint64_t tick = now() + TICK;
         wait_while(&control_bell, rung, due < tick ? due : tick);
+    }
+    if (process_dying_of) {
+        deaths_die();
     }
     return unused;
 }

@@ -4,12 +4,17 @@
 #include "main/life.h"
 #include "measure/nvtx/nvtx.h"
 #include "state/event.h"
+#include "state/thread.h"
 
-void cushim_bind(struct cushim_proxy *proxy)
+static void load(void *unused)
 {
-    if (proxy->bound) {
-        return;
-    }
+    (void)unused;
+    life_load();
+}
+
+static void bind(void *argument)
+{
+    struct cushim_proxy *proxy = argument;
     life_load();
     if (bind_proxy(proxy)) {
         if (proxy->layer == LAYER_DRIVER) {
@@ -19,6 +24,13 @@ void cushim_bind(struct cushim_proxy *proxy)
         }
     }
     dlerror(); /* Our failed lookups are not the program's. */
+}
+
+void cushim_bind(struct cushim_proxy *proxy)
+{
+    if (!proxy->bound) {
+        thread_run_with_room(bind, proxy);
+    }
 }
 
 void *cushim_dlsym_to_stub(struct cushim_proxy *proxy, void *handle, const char *name)
@@ -33,6 +45,6 @@ void *cushim_dlsym_to_stub(struct cushim_proxy *proxy, void *handle, const char 
 
 CUSHIM_EXPORT int InitializeInjectionNvtx2(nvtx_tables *get_export_table)
 {
-    life_load();
+    thread_run_with_room(load, NULL);
     return nvtx_inject(get_export_table);
 }

@@ -6,21 +6,25 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/ending.h"
 #include "config/options.h"
 #include "dispatch/bind.h"
 #include "dispatch/hooks.h"
 #include "main/control.h"
+#include "main/deaths.h"
 #include "main/signals.h"
 #include "main/writer.h"
 #include "measure/cupti/tracer.h"
-#include "record/file.h"
+#include "record/disk.h"
 #include "state/event.h"
 #include "state/measurement.h"
 #include "state/seen.h"
 #include "state/thread.h"
 #include "state/wake.h"
 #include "window/window.h"
+
+/* How long the end of the process waits for CUPTI and the disk, beyond the wait for the GPU. */
+#define EXIT_WAIT (5 * SECOND)
+#define DYING_WAIT (2 * SECOND)
 
 static _Atomic long recorded_pid;
 
@@ -30,7 +34,8 @@ static void finish(void)
     if (syscall(SYS_getpid) == recorded_pid) {
         int error = errno;
         process_is_ending = true;
-        writer_finish(now() + tracer_exit_wait() + 5 * SECOND);
+        writer_finish(now() + tracer_exit_wait() + (process_dying_of ? DYING_WAIT : EXIT_WAIT));
+        deaths_resume();
         errno = error;
     }
 }
@@ -42,7 +47,7 @@ static void after_fork(void)
     if (process_has_initialised) {
         process_is_measured = false;
         control_close();
-        file_close();
+        disk_after_fork();
     }
     hooks_after_fork(process_is_measured);
     window_after_fork();
@@ -63,6 +68,7 @@ static void choose_roles(void)
 
 static void load(void)
 {
+    say_prepare();
     options_read(&config, variable);
     if (!config.wanted) {
         return;
@@ -103,7 +109,7 @@ static void start_control(void)
         stop_measuring("error");
         return;
     }
-    if (driver.get_version) {
+    if (driver.proxy) {
         driver.get_version(&driver.version);
     }
     note_milestone("initialised");
@@ -180,7 +186,7 @@ void life_begin_recording(void)
     pthread_once(&once, begin_recording);
     /* Outside the once: they call the loader, whose lock a thread that waits there may hold. */
     if (!atomic_exchange(&process_uses_cuda, true) && recorded_pid) {
-        ending_intercept(finish);
+        deaths_intercept();
         TELL_MEASUREMENTS(begin);
     }
     window_check_time();

@@ -3,6 +3,8 @@
 #include "dispatch/gpu.h"
 #include "measure/cupti/tracer.h"
 #include "measure/steps/steps.h"
+#include "record/catch_up.h"
+#include "record/disk.h"
 #include "record/encode.h"
 #include "record/file.h"
 #include "state/event.h"
@@ -23,28 +25,29 @@ static void encode_item(const struct item *item)
     measurements[item->user]->encode(item);
 }
 
-static void read_queues(void)
+static void read_queues(bool exiting)
 {
     encode_events();
     for (struct thread *thread = threads; thread; thread = thread->next) {
         queue_drain(&thread->queue, encode_item);
     }
-    encode_losses();
+    encode_losses(exiting);
 }
 
 /* One round. Returns true if every window so far is closed and written whole. */
 static bool tend(bool exiting, bool flush)
 {
     static uint32_t settled_edges;
+    catch_up_begin_round();
     struct round round = {.edges = window_edges, .exiting = exiting};
     round.closed = round.edges % 2 == 0 && (exiting || !threads_are_admitted());
 
     /* Calls first, so that they reach the file even if CUPTI hangs, and again before their work. */
-    read_queues();
+    read_queues(exiting);
     if (flush || round.closed) {
         file_flush();
         TELL_MEASUREMENTS(flush, exiting);
-        read_queues();
+        read_queues(exiting);
     }
     round.settled = round.closed;
     for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
@@ -58,6 +61,7 @@ static bool tend(bool exiting, bool flush)
     }
     encode_events();
     file_flush();
+    catch_up_end_round(settled_edges);
     return round.settled;
 }
 
@@ -101,7 +105,8 @@ static void *run(void *unused)
 
 int writer_start(void)
 {
-    return spawn("cushim:writer", run, NULL);
+    int error = disk_start();
+    return error ? error : spawn("cushim:writer", run, NULL);
 }
 
 void writer_finish(uint64_t deadline)
@@ -109,7 +114,8 @@ void writer_finish(uint64_t deadline)
     static _Atomic bool gave_up;
     finishing = true;
     wake(&writer_bell);
-    if (!gave_up && !wait_while(&finished, 0, deadline) && !atomic_exchange(&gave_up, true)) {
+    if (!gave_up && !(wait_while(&finished, 0, deadline) && disk_wait(deadline)) &&
+        !atomic_exchange(&gave_up, true)) {
         say("cushim: CUPTI or the disk did not answer in time, so the recording is incomplete.\n");
     }
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "record/disk.h"
 #include "record/file.h"
 #include "state/measurement.h"
 #include "state/queue.h"
@@ -25,6 +26,11 @@ bool encode_make_room(void)
         table_bytes = 0;
         table_clear(&names);
         TELL_MEASUREMENTS(forget);
+    }
+    if (room == NO_ROOM && disk_is_behind()) {
+        warn("slow-disk",
+             "the disk does not keep up with the recording, so records are being dropped. "
+             "Give -o a folder on a faster disk, or measure less.");
     }
     return room != NO_ROOM;
 }
@@ -81,9 +87,10 @@ void encode_events(void)
     }
 }
 
-void encode_losses(void)
+void encode_losses(bool exiting)
 {
-    for (enum user user = 0; user < MEASUREMENT_COUNT; user++) {
+    /* While the disk is behind, these events would only add to what waits for it. */
+    for (enum user user = 0; user < MEASUREMENT_COUNT && (exiting || disk_has_room()); user++) {
         uint64_t count = lost[user] + queue_take_dropped(user);
         lost[user] = 0;
         if (count) {

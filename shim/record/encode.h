@@ -21,4 +21,4 @@ void encode_put(enum chunk_type type, struct chunk_key key, const void *record, 
 /* Writes the queued events. */
 void encode_events(void);
 /* Queues an event for the records that found no room, in a queue or in the file. */
-void encode_losses(void);
+void encode_losses(bool exiting);

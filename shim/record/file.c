@@ -1,15 +1,11 @@
 #include "record/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "record/disk.h"
 #include "record/identity.h"
-#include "state/process.h"
+#include "record/sums.h"
 #include "window/window.h"
 
 #define STAGE_BYTES ((size_t)128 << 10)
@@ -35,93 +31,12 @@ static struct part {
 static unsigned oldest_part = 1;
 static unsigned newest_part = 1;
 static uint64_t total_size;
-/* How many bytes of the newest part are on disk. */
-static uint64_t written;
-
-static struct descriptor file = {.number = -1};
-static char stem[PATH_MAX];
-static char path[PATH_MAX];
-static char first_path[PATH_MAX];
-static _Atomic bool opened;
-static bool failed;
 static struct event *repeated;
-
-static uint32_t adler32(const void *data, size_t size)
-{
-    const unsigned char *byte = data;
-    uint64_t low = 1;
-    uint64_t high = 0;
-    for (size_t i = 0; i < size; i++) { /* a chunk is too short to overflow these */
-        low += byte[i];
-        high += low;
-    }
-    return (uint32_t)(high % 65521 << 16 | low % 65521);
-}
-
-static void set_sums(struct chunk_header *header, const void *payload)
-{
-    header->payload_sum = adler32(payload, header->size);
-    header->header_sum = adler32(header, offsetof(struct chunk_header, header_sum));
-}
-
-static bool write_all(const void *bytes, size_t size)
-{
-    for (ssize_t done = 0; size; bytes = (const char *)bytes + done, size -= (size_t)done) {
-        done = write(file.number, bytes, size);
-        if (done <= 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* On a full disk, the space of the write that failed may still hold the reason. */
-static void leave_reason(void)
-{
-    bool writable = descriptor_is_ours(&file) && ftruncate(file.number, (off_t)written) == 0;
-    for (struct event *event = event_take(), *next; event; event = next) {
-        next = event->next;
-        struct chunk_header header = {.type = CHUNK_EVENT, .size = (uint32_t)event->size};
-        set_sums(&header, event->pairs);
-        writable = writable && written && write_all(&header, sizeof header) &&
-                   write_all(event->pairs, event->size);
-        free(event);
-    }
-}
-
-static void fail(const char *reason)
-{
-    failed = true;
-    warn("write",
-         "cannot write the recording %s: %s. Measuring has stopped, and the program runs "
-         "on. Give -o or CUSHIM_OUTPUT a folder that lasts and has room.",
-         path, reason);
-    leave_reason();
-    descriptor_close(&file);
-    window_finish("error");
-}
 
 static void write_sealed(void)
 {
-    size_t size = sealed_size;
+    disk_write(sealed, sealed_size);
     sealed_size = 0;
-    if (failed || !size) {
-        return;
-    }
-    if (!descriptor_is_ours(&file)) {
-        file = descriptor_adopt(open(path, O_WRONLY | O_APPEND | O_CLOEXEC));
-        warn("descriptor",
-             "the program closed the recording's file descriptor; it was opened again.");
-    }
-    struct stat status;
-    if (fstat(file.number, &status) != 0 || !status.st_nlink ||
-        (uint64_t)status.st_size != written) {
-        fail("it was deleted or changed while being written");
-    } else if (write_all(sealed, size)) {
-        written += size;
-    } else {
-        fail(strerror(errno));
-    }
 }
 
 static void seal(enum chunk_type type)
@@ -135,7 +50,7 @@ static void seal(enum chunk_type type)
         write_sealed();
     }
     stage->header.type = type;
-    set_sums(&stage->header, stage->records);
+    chunk_set_sums(&stage->header, stage->records);
     memcpy(sealed + sealed_size, stage, size);
     sealed_size += size;
     stage->header.size = 0;
@@ -197,28 +112,11 @@ void file_flush(void)
     write_sealed();
 }
 
-static void part_path(unsigned part, char *into)
-{
-    *into = '\0';
-    if (part == 1) {
-        append(into, PATH_MAX, "%s.cushim", stem);
-    } else {
-        append(into, PATH_MAX, "%s.part%u.cushim", stem, part);
-    }
-}
-
-static bool create_part(void)
-{
-    part_path(newest_part, path);
-    file = descriptor_adopt(open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
-    return file.number >= 0;
-}
-
 static void begin_part(uint32_t first_whole_window)
 {
     static const struct file_header header = {FORMAT_MAGIC, FORMAT_VERSION, 0};
     parts[newest_part % MAX_PARTS] = (struct part){.first_whole_window = first_whole_window};
-    written = 0;
+    disk_begin_part(newest_part);
     memcpy(sealed, &header, sizeof header);
     sealed_size = sizeof header;
     count(sizeof header);
@@ -235,23 +133,6 @@ static void begin_part(uint32_t first_whole_window)
 
 void file_open(void)
 {
-    if (!config_output(process_rank, path)) {
-        fail(strerror(ENAMETOOLONG));
-        return;
-    }
-    make_folders(path);
-    append(stem, sizeof stem, "%s/%s-%d", path, identity_host(), getpid());
-    size_t length = strlen(stem);
-    /* Pids come round again, above all in containers. */
-    for (unsigned attempt = 2; !create_part(); attempt++) {
-        stem[length] = '\0';
-        if (errno != EEXIST || !append(stem, sizeof stem, "-%u", attempt)) {
-            fail(strerror(errno));
-            return;
-        }
-    }
-    memcpy(first_path, path, sizeof path);
-    opened = true;
     begin_part(1);
 }
 
@@ -262,26 +143,8 @@ static bool drop_oldest_part(void)
         parts[(oldest_part + 1) % MAX_PARTS].first_whole_window > window_newest()) {
         return false;
     }
-    char old[PATH_MAX];
-    part_path(oldest_part, old);
-    unlink(old);
+    disk_delete_part(oldest_part);
     total_size -= parts[oldest_part++ % MAX_PARTS].size;
-    return true;
-}
-
-static bool start_next_part(void)
-{
-    file_flush();
-    if (failed) {
-        return false;
-    }
-    descriptor_close(&file);
-    newest_part++;
-    if (create_part()) {
-        begin_part(window_newest() + 1);
-    } else {
-        fail(strerror(errno));
-    }
     return true;
 }
 
@@ -308,19 +171,14 @@ enum room file_make_room(void)
     if (total_size > nearly_full && (config.always_on ? window_current : window_triggers)) {
         close_at_limit();
     }
-    if (failed || total_size > config.max_size - ROOM_FOR_EVENTS) {
+    if (!disk_has_room() || total_size > config.max_size - ROOM_FOR_EVENTS) {
         return NO_ROOM;
     }
-    bool full = config.always_on && parts[newest_part % MAX_PARTS].size > share;
-    return full && start_next_part() ? ROOM_IN_NEW_PART : ROOM;
-}
-
-const char *file_path(void)
-{
-    return opened ? first_path : "";
-}
-
-void file_close(void)
-{
-    descriptor_close(&file);
+    if (!config.always_on || parts[newest_part % MAX_PARTS].size <= share) {
+        return ROOM;
+    }
+    file_flush();
+    newest_part++;
+    begin_part(window_newest() + 1);
+    return ROOM_IN_NEW_PART;
 }

@@ -1,6 +1,4 @@
-/* The recording on disk: chunks, parts and the limit on its size. The writer's thread only, but for
- * file_path and file_close. After a failure it has warned, and takes records only to discard them.
- */
+/* The recording's chunks and parts, and the limit on its size. The writer's thread only. */
 #pragma once
 
 #include "base/format.h"
@@ -18,8 +16,3 @@ void file_add_event(const struct event *event);
 /* Takes over an event that is still true when the part that holds it has been deleted. */
 void file_repeat_in_each_part(struct event *event);
 void file_flush(void);
-
-/* The first part's path, or "" before there is one. */
-const char *file_path(void);
-/* In a forked child. */
-void file_close(void);

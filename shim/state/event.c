@@ -12,6 +12,7 @@
 
 #include "base/format.h"
 #include "config/config.h"
+#include "state/thread.h"
 #include "state/wake.h"
 
 #define MAX_VALUE_BYTES 16384
@@ -19,6 +20,7 @@
 
 static struct event *_Atomic newest;
 static _Atomic size_t backlog;
+static struct descriptor first_stderr = {.number = -1};
 
 struct event *event_make(const struct field *fields, size_t count)
 {
@@ -77,8 +79,27 @@ bool event_is(const struct event *event, const char *kind)
     return strcmp(event->pairs + sizeof "event", kind) == 0;
 }
 
+void say_prepare(void)
+{
+    if (stderr_is_inherited() && !variable("CUSHIM_STDERR_CLOSED")) {
+        first_stderr = descriptor_at(STDERR_FILENO);
+    }
+}
+
+/* A program that sends its output elsewhere sends both streams there, or to a terminal. */
+static bool is_stderr(void)
+{
+    struct descriptor like_stdout = descriptor_at(STDOUT_FILENO);
+    like_stdout.number = like_stdout.number < 0 ? -1 : STDERR_FILENO;
+    return descriptor_is_ours(&first_stderr) || descriptor_is_ours(&like_stdout) ||
+           isatty(STDERR_FILENO);
+}
+
 void say(const char *line)
 {
+    if (!is_stderr()) {
+        return;
+    }
     /* A stderr whose reader has left must not kill the program. */
     sigset_t pipe;
     sigset_t before;
@@ -117,17 +138,18 @@ static bool is_first(const char *code)
     return false;
 }
 
-void warn(const char *code, const char *format, ...)
-{
-    if (!is_first(code)) {
-        return;
-    }
-    char text[ERROR_BYTES];
+struct warning {
+    const char *code;
+    const char *format;
     va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    EVENT("warning", TEXT("code", code), TEXT("text", text));
+};
+
+static void give_warning(void *argument)
+{
+    struct warning *warning = argument;
+    char text[ERROR_BYTES];
+    vsnprintf(text, sizeof text, warning->format, warning->arguments);
+    EVENT("warning", TEXT("code", warning->code), TEXT("text", text));
     note_milestone("warned");
 
     for (char *at = text; *at; at++) {
@@ -138,4 +160,14 @@ void warn(const char *code, const char *format, ...)
     char line[sizeof text + 32];
     snprintf(line, sizeof line, "cushim[%d]: %s\n", getpid(), text);
     say(line);
+}
+
+void warn(const char *code, const char *format, ...)
+{
+    if (is_first(code)) {
+        struct warning warning = {.code = code, .format = format};
+        va_start(warning.arguments, format);
+        thread_run_with_room(give_warning, &warning);
+        va_end(warning.arguments);
+    }
 }

@@ -33,7 +33,10 @@ bool event_is(const struct event *event, const char *kind);
 
 /* Writes to stderr and to the recording, once for each code. The code must outlive the call. */
 PRINTF_LIKE(2) void warn(const char *code, const char *format, ...);
-/* Writes to stderr alone. It is safe in a signal handler. */
+/* Notes which file stderr is, as the first proxy loads. */
+void say_prepare(void);
+/* Writes to stderr alone, unless descriptor 2 may have become a file of the program's own. It is
+ * safe in a signal handler. */
 void say(const char *line);
 /* Tells `cushim wrap` how far the process has come, so that it can explain a run that leaves no
  * recording. */

@@ -6,6 +6,7 @@ _Atomic bool process_is_measured;
 _Atomic bool process_has_initialised;
 _Atomic bool process_uses_cuda;
 _Atomic bool process_is_ending;
+_Atomic int process_dying_of;
 _Atomic long process_rank = -1;
 _Atomic uint32_t process_full_path;
 void (*process_finish)(void);

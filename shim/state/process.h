@@ -10,6 +10,8 @@ extern _Atomic bool process_is_measured;
 extern _Atomic bool process_has_initialised;
 extern _Atomic bool process_uses_cuda;
 extern _Atomic bool process_is_ending;
+/* The signal that is ending the process, or 0. */
+extern _Atomic int process_dying_of;
 /* This is -1 if the process has no rank, and until the recording begins. */
 extern _Atomic long process_rank;
 

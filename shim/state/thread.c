@@ -21,7 +21,10 @@ static void release(void *data)
     thread->calls[LAYER_DRIVER] = thread->calls[LAYER_RUNTIME] = NULL;
     thread->ticket = 0;
     thread->admitted = false;
+    thread->arriving = false;
     thread->submitting = false;
+    thread->stream.quota_left = thread->stream.quota = 0;
+    thread->stream.known = NULL;
     thread->owner = 0;
     current = NULL;
     has_ended = true;
@@ -67,6 +70,7 @@ static struct thread *take(void)
         list(thread);
     }
     thread->id = (uint32_t)syscall(SYS_gettid);
+    stack_measure(&thread->stack);
     current = thread;
     return thread;
 }
@@ -75,6 +79,16 @@ struct thread *thread_unlisted(void)
 {
     struct thread *thread = current;
     return thread ? thread : take();
+}
+
+void thread_run_with_room(void (*run)(void *), void *argument)
+{
+    struct thread *thread = thread_get();
+    if (thread) {
+        stack_run(&thread->stack, run, argument);
+    } else {
+        run(argument);
+    }
 }
 
 bool thread_set_ours(bool ours)
@@ -91,6 +105,15 @@ bool threads_are_admitted(void)
 {
     const struct thread *thread = threads;
     while (thread && !thread->admitted) {
+        thread = thread->next;
+    }
+    return thread != NULL;
+}
+
+bool threads_are_submitting(void)
+{
+    const struct thread *thread = threads;
+    while (thread && !thread->submitting) {
         thread = thread->next;
     }
     return thread != NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/stack.h"
 #include "state/queue.h"
 
 #define THREAD_LIST_BITS 12
@@ -16,9 +17,19 @@ struct lease {
     bool by_name; /* a kernel: trigger is armed */
 };
 
+/* The stream that a thread last gave work to; see dispatch/streams.h. */
+struct last_stream {
+    void *handle; /* as the program gave it */
+    /* This many more launches may go to it before streams_note must see one. */
+    _Atomic int quota_left;
+    int quota;
+    struct stream *_Atomic known;
+};
+
 struct thread {
     _Alignas(64) _Atomic uintptr_t owner; /* its thread pointer while it is listed, or 0 */
     struct lease lease;
+    struct last_stream stream;
     struct thread *next;
     _Atomic bool taken; /* when a thread ends, the next new one takes its place */
     uint32_t id;
@@ -31,9 +42,11 @@ struct thread {
     _Atomic bool admitted;
     /* Its call's place among the edges of windows; see measure/listeners/edges.h. */
     _Atomic uint32_t ticket;
+    _Atomic bool arriving;   /* It has GPU work to submit, and has yet to pass the hold. */
     _Atomic bool submitting; /* it is past the hold, giving the driver GPU work */
     /* This times its calls and ranges. */
     struct clock clock;
+    struct stack stack;
     struct queue queue;
     struct range *ranges; /* pushed NVTX ranges, the innermost first */
     unsigned range_count;
@@ -76,7 +89,11 @@ static inline struct thread *thread_get(void)
     return thread ? thread : thread_unlisted();
 }
 
+/* Calls the function on this thread, with enough stack for anything. */
+void thread_run_with_room(void (*run)(void *), void *argument);
+
 /* Sets `ours` for the calling thread, and returns what it was. */
 bool thread_set_ours(bool ours);
 bool threads_are_admitted(void);
+bool threads_are_submitting(void);
 void thread_after_fork(void);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "dispatch/kernels.h"
-#include "state/thread.h"
+#include "dispatch/streams.h"
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -19,10 +19,9 @@ static inline bool lease_has_room(const struct lease *lease, uint64_t used)
 /* A launch's wrapper brackets the real function with these two, unless the first returns NULL.
  * Then it goes the usual way, `in_doubt` if it met a revocation that may have counted it.
  * They are inlined, since a call would make the wrapper save every argument. */
-__attribute__((always_inline)) static inline struct thread *lease_enter(struct cushim_call *call,
-                                                                        struct cushim_entry *entry,
-                                                                        const void *handle,
-                                                                        bool *in_doubt)
+__attribute__((always_inline)) static inline struct thread *
+lease_enter(struct cushim_call *call, struct cushim_entry *entry, const void *handle,
+            const void *stream, bool *in_doubt)
 {
     struct thread *thread = thread_if_listed();
     if (UNLIKELY(!thread || entry->triggers)) {
@@ -38,7 +37,8 @@ __attribute__((always_inline)) static inline struct thread *lease_enter(struct c
     struct lease *lease = &thread->lease;
     uint64_t used = atomic_load_explicit(&lease->used, memory_order_relaxed);
     if (UNLIKELY(!lease_has_room(lease, used)) ||
-        (lease->by_name && UNLIKELY(!kernels_cannot_match(handle)))) {
+        (lease->by_name && UNLIKELY(!kernels_cannot_match(handle))) ||
+        UNLIKELY(!streams_can_skip(thread, stream))) {
         return NULL;
     }
     /* Say so first and look second: then either we see the revocation, or it sees us. */

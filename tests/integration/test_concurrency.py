@@ -1,5 +1,6 @@
 """Windows that open and close among threads, captures and other profilers."""
 
+import re
 from contextlib import ExitStack
 
 import numpy as np
@@ -22,13 +23,13 @@ from support.scripted import (
     windows,
 )
 
-# Holds the writer up as a busy machine might: before it asks CUPTI for records, and at the disk.
+# Holds the writer up as a busy machine might: before it asks CUPTI for records, and as it hands
+# them to the disk.
 SLOW_WRITER = r"""
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static void lag(int ms)
@@ -46,10 +47,13 @@ int pthread_mutex_timedlock(pthread_mutex_t *lock, const struct timespec *deadli
     return ((__typeof__(pthread_mutex_timedlock) *)dlsym(RTLD_NEXT, __func__))(lock, deadline);
 }
 
-ssize_t write(int file, const void *bytes, size_t size)
+int pthread_mutex_lock(pthread_mutex_t *lock)
 {
-    lag(150);
-    return syscall(SYS_write, file, bytes, size);
+    Dl_info caller;
+    if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libcushim")) {
+        lag(150);
+    }
+    return ((__typeof__(pthread_mutex_lock) *)dlsym(RTLD_NEXT, __func__))(lock);
 }
 """
 
@@ -194,7 +198,8 @@ def test_a_graph_survives_a_window_that_ends_beside_a_long_kernel(lab, place):
     run = measure(lab, place, script, stop="launch:2", env={"FAKE_CUPTI_LOG": log})
     check_clean(run, 7)
     assert (run.kernels, "subscribe gave 0" in run.stdout) == ({"node": 2}, True)
-    assert place == "gpu" or "cuptiFinalize" not in log.read_text()
+    # A graph that is launched between these two is left broken.
+    assert place == "gpu" or not re.search(r"(?s)Disable.*cuptiFinalize", log.read_text())
 
 
 @on_fakes
@@ -210,7 +215,7 @@ def test_a_client_that_came_first_keeps_cupti(lab, place):
     run = measure(lab, place, "device; subscribe; launch a 3")
     assert (run.status, run.stdout) == (0, "subscribe gave 0\n3 kernels ran\n")
     assert (run.kernels, run.calls["cuLaunchKernel"]) == ({}, 3)
-    assert run.stderr.count("another profiler has CUPTI (error 39)") == 1
+    assert run.stderr.count("another profiler has CUPTI") == 1
 
 
 @everywhere

@@ -10,6 +10,7 @@ import pytest
 from support.lab import wait_for
 from support.scripted import (
     check_clean,
+    command,
     everywhere,
     measure,
     on_fakes,
@@ -87,13 +88,93 @@ def test_a_kernel_that_outlasts_the_exit_is_named(lab, place):
 
 
 @unsanitized
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
 def test_a_death_leaves_what_finished_a_second_before(lab, place, number):
     script = f"load endless; launch a 500; copy; sync; launch endless 1 {LONG}; sleep 1000"
     run = measure(lab, place, f"{script}; raise {number:d}")
     assert (run.status, run.kernels, run.process["complete"]) == (-number, {"a": 500}, False)
     assert [row["bytes"] for row in run.process["copies"]] == [4096]
     assert "the recording is incomplete" in warnings(run)
+
+
+@everywhere
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_an_ordinary_signal_leaves_all_that_had_finished(lab, place, number):
+    script = f"load endless; launch a 500; copy; sync; launch endless 1 {LONG}; raise {number:d}"
+    run = measure(lab, place, f"{script}; signals", timeout=30)
+    assert (run.status, run.stdout, run.kernels) == (-number, "", {"a": 500})
+    assert [row["bytes"] for row in run.process["copies"]] == [4096]
+    assert [row["name"] for row in run.process["unfinished"]] == ["endless"]
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    "doing", ["race 4 2000000000; join", "launch a 100000000", f"launch a 1 {LONG}; sync"]
+)
+def test_sigterm_ends_a_program_that_is_inside_the_driver(lab, place, doing):
+    script = f"load a; launch first 50; sync; wait; {doing}"
+    run = measure(lab, place, script, wait=False)
+    run.wait_for_output("waiting 1")
+    run.send()
+    time.sleep(0.03)
+    os.kill(run.pid, signal.SIGTERM)
+    assert (run.wait(20).status, run.kernels["first"]) == (-signal.SIGTERM, 50), run
+    assert (run.stdout, run.stderr, run.process["complete"]) == ("waiting 1\n", "", True)
+
+
+@on_fakes
+def test_the_program_neither_sees_nor_loses_its_own_handling_of_sigterm(lab, place):
+    script = "launch a; default 15; handle 15; raise 15; signals; "
+    script += "default 15; launch a; sync; raise 15"
+    run = measure(lab, place, script)
+    assert run.stdout == "was default: 1\n1 signals\nwas default: 0\n"
+    assert (run.status, run.kernels) == (-signal.SIGTERM, {"a": 2})
+
+
+def test_an_ignored_sigterm_stays_ignored(lab):
+    ignoring = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh"]
+    check_clean(lab.measure(*ignoring, *command(lab, "launch a; raise 15; launch a")), 2)
+
+
+def test_a_forked_child_dies_of_sigterm_at_once(lab):
+    run = measure(lab, "fake", "launch a; fork; raise 15; exit 0; launch a")
+    check_clean(run, 2)
+    assert "child gave 15" in run.stdout
+
+
+POOL = """
+import ctypes, multiprocessing
+
+def task(count):
+    cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0)
+    cuda.cuCtxSetCurrent(handle), cuda.cuModuleLoadData(ctypes.byref(handle), b"image")
+    cuda.cuModuleGetFunction(ctypes.byref(handle), handle, b"a")
+    for _ in range(count):
+        cuda.cuLaunchKernel(handle, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+    cuda.cuCtxSynchronize()
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        pool.map(task, [100] * 8, 1)
+"""
+
+
+def test_a_pools_workers_lose_nothing(lab):
+    (lab.folder / "pool.py").write_text(POOL)
+    run = lab.wrap(sys.executable, "pool.py")
+    assert sum(count for each in kernels_by_process(run) for _, count in each) == 800
+
+
+@unsanitized
+@pytest.mark.parametrize(
+    ("script", "stop"),
+    [("launch a 30 100; sync", "launch:30"), ("push r; launch a 30 100; sync; pop", "nvtx:r")],
+)
+def test_a_window_that_has_drained_survives_any_death(lab, place, script, stop):
+    # On a busy machine the writer may not get its turn within the program's short wait.
+    runs = (measure(lab, place, f"{script}; raise 9", stop=stop) for _ in range(5))
+    assert any(run.output.exists() and run.kernels == {"a": 30} for run in runs)
 
 
 @unsanitized
@@ -120,7 +201,7 @@ def test_sigterm_during_the_last_flush_ends_the_program_at_once(lab, place):
     time.sleep(1)
     os.kill(run.pid, signal.SIGTERM)
     assert (run.wait(15).status, run.kernels) == (-signal.SIGTERM, {"a": 3})
-    assert not run.process["complete"]
+    assert [row["name"] for row in run.process["unfinished"]] == ["endless"]
 
 
 @pytest.mark.parametrize("ending", ["exit 0", "_exit 0"])

@@ -15,6 +15,8 @@ _SHIM_HEADER = (SHIM / "measure/cupti/cupti.h").read_text()
 CUPTI_CALLS = [f"cupti{name}" for name in re.findall(r"int \(\*(\w+)\)\(", _SHIM_HEADER)]
 # These are called only once another call has failed, or on an old CUPTI.
 AFTER_A_FAILURE = {"cuptiGetResultString", "cuptiActivityDisable", "cuptiUnsubscribe"}
+# This one is called only after another client, as in test_rivals.py.
+AFTER_A_FAILURE |= {"cuptiActivityRegisterTimestampCallback"}
 
 
 def messages(run):

@@ -62,8 +62,7 @@ def test_a_window_holds_exactly_its_kernels(lab, place, start, stop, first, kern
 
 @everywhere
 def test_a_kernel_is_matched_by_its_demangled_name(lab, place):
-    script = f"open libstdc++.so.6; {KNOWN}"
-    run = measure(lab, place, script, start="kernel:ns::gemm<float>:2", stop="launch:2")
+    run = measure(lab, place, KNOWN, start="kernel:ns::gemm<float>:2", stop="launch:2")
     check_clean(run, 30)
     assert run.kernels == {READABLE_GEMM: 2}
 
@@ -187,7 +186,6 @@ def test_always_on_windows_align_to_the_wall_clock(lab, place):
     ("start", "explanation"),
     [
         ("kernel:gemn", "no kernel matched 'gemn'; the closest of the 5 seen are 'void ns::gemm"),
-        ("kernel:ns::gemm", "the process had no demangler"),
         ("kernel:beta:6", "only 5 launches matched 'beta'"),
         ("launch:31", "the process made 30 launches"),
         ("call:cuMemAlloc:3", "cuMemAlloc was called only 2 times"),

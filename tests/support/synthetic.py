@@ -201,3 +201,9 @@ def report_of(folder, *writers):
 def process_of(folder, *writers):
     (process,) = report_of(folder, *writers)["processes"]
     return process
+
+
+def doubling_name(arguments=34):
+    """A valid C++ name, each of whose arguments is a pair of the one before."""
+    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    return "_Z1f1PIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits[:arguments])

@@ -8,10 +8,11 @@
 #include "config/config.h"
 #include "dispatch/bind.h"
 #include "measure/counters/protocol.h"
-#include "measure/counters/start.h"
+#include "measure/cupti/cupti.h"
 #include "record/encode.h"
 #include "record/file.h"
 #include "state/event.h"
+#include "state/helper.h"
 #include "state/measurement.h"
 #include "state/process.h"
 #include "state/wake.h"
@@ -46,6 +47,13 @@ static int device_of(void *library, void *context)
     return device;
 }
 
+static void find_cupti(struct helper *sampler)
+{
+    if (!cushim_find_cupti(driver.version, sampler->words[3])) {
+        *sampler->words[3] = '\0';
+    }
+}
+
 static void open_link(void *library, int device)
 {
     struct link *link = &links[device];
@@ -56,7 +64,10 @@ static void open_link(void *library, int device)
              device, status);
         return;
     }
-    link->socket = sampler_start(uuid);
+    struct helper sampler = {SAMPLER_PROGRAM, "counters", "no counters", {"serve"}, find_cupti};
+    append(sampler.words[1], PATH_MAX, "%s", uuid);
+    append(sampler.words[2], PATH_MAX, "%s", driver.proxy->path);
+    link->socket = helper_start(&sampler);
     if (link->socket.number >= 0) {
         link->state = OPEN;
         wake(&writer_bell);

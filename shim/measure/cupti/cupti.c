@@ -121,6 +121,7 @@ static const char *bind_functions(void *library)
         FUNCTION(GetCallbackName),
         FUNCTION(EnableCallback),
         FUNCTION(ActivityRegisterCallbacks),
+        FUNCTION(ActivityRegisterTimestampCallback),
         FUNCTION(ActivityEnable),
         FUNCTION(ActivityDisable),
         FUNCTION(ActivityFlushAll),
@@ -142,6 +143,17 @@ static const char *bind_functions(void *library)
 static int major_of(uint32_t version)
 {
     return version >= 130000 ? (int)(version / 10000) : version > 18 ? 12 : 11;
+}
+
+/* CUDA 13 dropped the GPUs before Turing, which its driver still runs. */
+static bool is_dropped_by_13(void)
+{
+    enum { MAJOR = 75, MINOR = 76 }; /* attributes: the compute capability */
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    return driver.get_device(&device) == 0 && driver.get_attribute(&major, MAJOR, device) == 0 &&
+           driver.get_attribute(&minor, MINOR, device) == 0 && 10 * major + minor < 75;
 }
 
 static bool load(const char *path, const char *cure)
@@ -168,8 +180,16 @@ static bool load(const char *path, const char *cure)
              major, path, major, driver.version / 1000, driver.version % 1000 / 10, cure);
         return false;
     }
+    if (major >= 13 && is_dropped_by_13()) {
+        warn("cupti",
+             "CUPTI %d at %s does not support GPUs before Turing, such as this one. " NO_TIMES
+             " %s",
+             major, path, cure);
+        return false;
+    }
     extent_measure(&cupti_code, library);
-    const char *resolved = realpath(path, NULL);
+    char whole[PATH_MAX];
+    const char *resolved = copy_text(realpath(path, whole));
     cupti.path = resolved ? resolved : loader_map(library)->l_name;
     cupti.library = library;
     return true;
@@ -182,6 +202,7 @@ bool cupti_load(void)
     }
     char cure[128];
     int major = driver.version ? driver.version / 1000 : NEWEST_MAJOR;
+    major = major >= 13 && is_dropped_by_13() ? 12 : major;
     snprintf(cure, sizeof cure, "Install %s, or set CUSHIM_CUPTI to a libcupti.so.",
              major >= 13   ? "cushim[cu13]"
              : major == 12 ? "cushim[cu12]"

@@ -76,6 +76,7 @@ struct cupti {
     int (*GetCallbackName)(int domain, uint32_t id, const char **name);
     int (*EnableCallback)(uint32_t enable, void *subscriber, int domain, uint32_t id);
     int (*ActivityRegisterCallbacks)(cupti_request *request, cupti_return *give_back);
+    int (*ActivityRegisterTimestampCallback)(uint64_t (*clock)(void));
     int (*ActivityEnable)(int kind);
     int (*ActivityDisable)(int kind);
     int (*ActivityFlushAll)(uint32_t flags);

@@ -7,6 +7,7 @@
 #include "dispatch/hooks.h"
 #include "measure/cupti/activity.h"
 #include "measure/cupti/clients.h"
+#include "measure/cupti/sharing.h"
 #include "measure/cupti/work.h"
 #include "state/event.h"
 #include "state/measurement.h"
@@ -17,7 +18,12 @@
 
 #define BACKGROUND_DRAIN (10 * SECOND)
 #define EXIT_DRAIN (2 * SECOND)
-#define IDLE_WAIT (5 * SECOND)
+/* For this long after a window, CUPTI leaves only at a moment when the GPU is idle anyway. */
+#define RELEASE_GRACE (2 * SECOND)
+/* If no such moment comes, it is only switched off, this long after the window. */
+#define TRACED_TOO_LONG (3 * SECOND)
+/* A window that stays open is warned of once it has gone this long without CUPTI. */
+#define UNTIMED_TOO_LONG (5 * SECOND)
 #define LOCK_WAIT (15 * SECOND)
 #define STAYS_SLOWER "The program may stay slower after the window."
 #define MAX_CALLBACK_ID 2048
@@ -40,7 +46,11 @@ static _Atomic bool hurried; /* The drain began with the window still open. */
 static _Atomic bool saw_graph;
 static _Atomic bool missed_graph; /* A graph was instantiated without CUPTI. */
 static bool was_disabled;
-static _Atomic uint64_t next_release;
+static struct tries to_attach;
+static struct tries to_release;
+static _Atomic uint64_t spent_at;
+/* Since this time a window has waited for the GPU to be idle, unless it is 0. */
+static _Atomic uint64_t untimed_since;
 static uint64_t drain_began;
 static uint64_t drain_deadline;
 static void *subscriber;
@@ -109,16 +119,33 @@ static bool may_finalize(void)
     return cupti.version >= FIRST_SAFE_TO_FINALIZE && !(was_disabled && saw_graph);
 }
 
+static void leave_to_rival(uint32_t window, const char *evidence)
+{
+    refused_until = window;
+    warn("other-client",
+         "%s has CUPTI%s, and cushim leaves it alone. " NO_TIMES " Run one profiler at a time.",
+         clients_likeliest(), evidence);
+}
+
+/* An earlier client may have left records in a buffer of its own, into which ours would follow, and
+ * a clock that does not count nanoseconds. */
+static bool take_over(void)
+{
+    if (!sharing_was_used()) {
+        return true;
+    }
+    cupti.ActivityFlushAll(FLUSH_FORCED); /* It fails if that client never lent a buffer. */
+    sharing_displace();
+    return cupti_succeeded(cupti.ActivityRegisterTimestampCallback(wall_now),
+                           "cuptiActivityRegisterTimestampCallback", NO_TIMES);
+}
+
 /* With the program held. Returns false if another client has CUPTI, or it failed. */
 static bool subscribe(uint32_t window)
 {
     int result = cupti.Subscribe(&subscriber, note_correlation, NULL);
     if (result == ERROR_OTHER_CLIENT) {
-        refused_until = window;
-        warn("other-client",
-             "%s has CUPTI (error 39), and cushim leaves it alone. " NO_TIMES
-             " Run one profiler at a time.",
-             clients_likeliest());
+        leave_to_rival(window, " (error 39)");
     } else if (!cupti_succeeded(result, "cuptiSubscribe", NO_TIMES)) {
         refused_until = UINT32_MAX;
     }
@@ -153,7 +180,8 @@ static void switch_on(uint32_t window)
     work_attachment += attaching;
     bool ready =
         !attaching ||
-        (cupti_succeeded(cupti.ActivityRegisterCallbacks(activity_lend, activity_take_back),
+        (take_over() &&
+         cupti_succeeded(cupti.ActivityRegisterCallbacks(activity_lend, activity_take_back),
                          "cuptiActivityRegisterCallbacks", NO_TIMES) &&
          enable_callbacks());
     if (ready && enable_kinds() &&
@@ -177,7 +205,7 @@ static bool is_wanted(uint32_t window)
 
 static void step_aside(void);
 
-static void start(uint32_t window)
+static void start(uint32_t window, enum patience patience)
 {
     uint64_t began = now();
     const char *rival = clients_injected();
@@ -197,26 +225,36 @@ static void start(uint32_t window)
         refused_until = UINT32_MAX;
         return;
     }
-    clients_intercept(step_aside);
-    if (hold_begin(now() + IDLE_WAIT) == HOLD_BUSY) {
-        warn("busy",
-             "the GPU was still busy 5 s after a window opened, and CUPTI cannot start until "
-             "it is idle. Launches until then have no GPU times. Start the window before "
-             "the long-running kernel.");
-        refused_until = gpu_is_stuck() ? refused_until : window;
-    } else {
+    sharing_intercept(cupti.library, step_aside);
+    if (sharing_is_taken()) {
+        leave_to_rival(window, "");
+        return;
+    }
+    bool idle = hold_begin(&to_attach, patience) != HOLD_BUSY;
+    if (idle) {
         switch_on(window);
     }
-    hold_end();
+    hold_end("attach", began);
+    if (!idle) {
+        return;
+    }
     /* Exit handlers run in reverse order, and ours must run before CUPTI's. */
     process_finish_first_at_exit(EXIT_AFTER_CUPTI);
     EVENT("attach", NUMBER("window", window), NUMBER("start_ns", began), NUMBER("end_ns", now()),
           TEXT("path", cupti.path), NUMBER("version", cupti.version));
 }
 
+static bool can_try_attach(void)
+{
+    if (!untimed_since) {
+        untimed_since = now();
+    }
+    return hold_patience(&to_attach) != NOT_NOW;
+}
+
 void tracer_ensure(uint32_t window)
 {
-    if (!is_wanted(window)) {
+    if (!is_wanted(window) || (!enabled && !can_try_attach())) {
         return;
     }
     if (!lock_until(&lock, now() + LOCK_WAIT)) {
@@ -224,17 +262,28 @@ void tracer_ensure(uint32_t window)
         warn("cupti", "CUPTI has not answered for 15 s. " NO_TIMES);
         return;
     }
+    enum patience patience = hold_patience(&to_attach);
     if (is_wanted(window) && enabled) {
         state = ON;
-    } else if (is_wanted(window) && !gpu_is_stuck()) {
+    } else if (is_wanted(window) && patience != NOT_NOW) {
         bool was_ours = thread_set_ours(true);
         char name[THREAD_NAME_BYTES] = "";
         ending_adopt_threads(name);
-        start(window);
+        start(window, patience);
         ending_stop_adopting(name);
         thread_set_ours(was_ours);
     }
+    if (!is_wanted(window)) {
+        untimed_since = 0;
+    }
     pthread_mutex_unlock(&lock);
+}
+
+void tracer_note_export_table(const void *caller)
+{
+    if (config.measure & MEASURE_GPU) {
+        sharing_note_caller(caller, step_aside);
+    }
 }
 
 void tracer_note_graph(void)
@@ -255,46 +304,55 @@ bool tracer_is_timing(void)
 }
 
 /* The caller has the lock, and the state is SPENT. */
-static void try_release(void)
+static void try_release(enum patience patience)
 {
+    uint64_t began = now();
     bool was_ours = thread_set_ours(true);
-    enum hold hold = hold_begin(now() + IDLE_WAIT);
+    enum hold hold = hold_begin(&to_release, patience);
     if (hold == HOLD_IDLE || stepping_aside) {
         release(hold == HOLD_IDLE);
-    } else if (hold == HOLD_BUSY) {
-        next_release = now() + 12 * IDLE_WAIT;
-        if (enabled) {
-            disable_kinds();
-        }
+    } else if (hold == HOLD_BUSY && to_release.waits && now() > spent_at + TRACED_TOO_LONG &&
+               enabled && !threads_are_submitting()) {
+        /* The GPU may never be idle again, and tracing must not go on for ever. */
+        disable_kinds();
     }
-    hold_end();
+    hold_end("release", began);
     thread_set_ours(was_ours);
 }
 
-void tracer_release_if_spent(void)
+void tracer_release_if_spent(bool before_work)
 {
     if (state != SPENT || (window_current && is_wanted(window_current)) || gpu_captures > 0 ||
-        gpu_is_stuck() || now() < next_release || process_is_ending ||
-        pthread_mutex_trylock(&lock) != 0) {
+        process_is_ending) {
+        return;
+    }
+    enum patience patience = hold_patience(&to_release);
+    if (patience == NOT_NOW || pthread_mutex_trylock(&lock) != 0) {
         return;
     }
     if (state == SPENT) {
-        try_release();
+        bool may_wait = before_work && (config.hold_time || now() > spent_at + RELEASE_GRACE);
+        try_release(may_wait ? patience : GLANCE);
     }
     pthread_mutex_unlock(&lock);
 }
 
 uint64_t tracer_exit_wait(void)
 {
-    return config.drain_time ? config.drain_time : EXIT_DRAIN;
+    /* A fatal signal does not wait for the kernels that are still running. */
+    return process_dying_of ? 0 : config.drain_time ? config.drain_time : EXIT_DRAIN;
 }
 
 /* Drains, and gives CUPTI up for good, before the caller uses it for another profiler. */
 static void step_aside(void)
 {
-    const struct thread *thread = thread_get();
-    if (!process_is_measured || (thread && thread->ours) ||
-        atomic_exchange(&stepping_aside, true)) {
+    /* An attach that is under way ends first. */
+    if (!process_is_measured || !lock_until(&lock, now() + LOCK_WAIT)) {
+        return;
+    }
+    bool attached = state != OFF;
+    pthread_mutex_unlock(&lock);
+    if (!attached || atomic_exchange(&stepping_aside, true)) {
         return;
     }
     if (window_status().phase != PHASE_DONE) {
@@ -307,7 +365,7 @@ static void step_aside(void)
     uint64_t deadline = now() + tracer_exit_wait() + SECOND;
     for (bool done = false; !done && lock_until(&lock, deadline); nap(MILLISECOND)) {
         if (state == SPENT) {
-            try_release();
+            try_release(WAIT);
         }
         done = state == OFF || now() > deadline;
         pthread_mutex_unlock(&lock);
@@ -371,7 +429,18 @@ static void fetch(bool exiting)
 
 static bool settle(const struct round *round)
 {
-    (void)round;
+    uint64_t since = untimed_since;
+    if (since && state != ON && (round->closed || now() > since + UNTIMED_TOO_LONG) &&
+        to_attach.glances) {
+        warn("busy",
+             "the GPU was not idle at any moment of a window, and CUPTI cannot start until it is. "
+             "Waiting could have frozen the program, whose kernels may wait for its later "
+             "calls. " NO_TIMES
+             " Open the window earlier or for longer, or allow a pause with --hold-time 5s.");
+    }
+    if (round->closed) {
+        untimed_since = 0;
+    }
     /* Under the lock, since kernels' names lie in memory that the finalize frees. */
     if (state != OFF && lock_until(&lock, now() + 10 * MILLISECOND)) {
         activity_read(state == ON);
@@ -380,6 +449,7 @@ static bool settle(const struct round *round)
             flush(late || hurried ? FLUSH_FORCED : 0);
             activity_read(state == ON);
             activity_end_drain();
+            spent_at = now();
             state = SPENT;
         }
         pthread_mutex_unlock(&lock);

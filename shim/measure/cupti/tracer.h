@@ -1,9 +1,9 @@
 /* CUPTI's life in the process.
  *
- *   off -> on        a window's first GPU work, on that thread
+ *   off -> on        before a window's GPU work, on that thread, once the GPU is idle
  *       -> draining  the writer, once no window has work left to submit
  *       -> spent     the writer, once that work has finished or its deadline has passed
- *       -> off       finalized as a call returns, outside stream capture
+ *       -> off       finalized by a thread of the program, at an idle moment outside capture
  *
  * It traces until it is off; the reader leaves out what no window admitted.
  * A new window takes it from draining or spent straight back to on. */
@@ -16,7 +16,10 @@ void tracer_ensure(uint32_t window);
 bool tracer_is_on(void);
 /* Whether the work of a window's call that has just returned will have its GPU time. */
 bool tracer_is_timing(void);
-void tracer_release_if_spent(void);
+/* Call this before the program submits GPU work, and after it has waited for some. */
+void tracer_release_if_spent(bool before_work);
+/* Call this before the driver's cuGetExportTable, with the address that it will return to. */
+void tracer_note_export_table(const void *caller);
 /* Call this when a graph has been instantiated. */
 void tracer_note_graph(void);
 

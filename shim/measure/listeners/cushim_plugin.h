@@ -15,7 +15,7 @@
 /* Later releases may add fields at the end. */
 struct cushim_window {
     uint32_t number;       /* from 1, as in the recording */
-    uint32_t gpu_is_idle;  /* 0 if the program's work was still running after 5 s */
+    uint32_t gpu_is_idle;  /* 0 if the program's work is still running */
     int64_t rank;          /* -1 for none */
     void *context;         /* the CUcontext that is current */
     const char *recording; /* the folder that the recording goes to */

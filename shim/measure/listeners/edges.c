@@ -1,10 +1,9 @@
 #include "measure/listeners/edges.h"
 
-#include "base/loader.h"
 #include "dispatch/bind.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
-#include "measure/cupti/clients.h"
+#include "measure/listeners/external.h"
 #include "measure/listeners/plugin.h"
 #include "state/event.h"
 #include "state/measurement.h"
@@ -12,16 +11,14 @@
 #include "window/hold.h"
 #include "window/window.h"
 
-#define IDLE_WAIT (5 * SECOND)
-/* ncu replays a kernel inside its launch, and nsys sets itself up inside cuProfilerStart. */
-#define OTHERS_WAIT (60 * SECOND)
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The window that the listeners know as open, or 0. */
 static _Atomic uint32_t told_open;
 static _Atomic uint32_t newest_told;
 static void *_Atomic told_context;
-static _Atomic uint32_t profiler_calls;
+static struct tries to_tell;
+/* The end of this window has been waited for once, by a call that had no work to submit. */
+static _Atomic uint32_t end_waited_for;
 static _Atomic uint32_t newest_ticket;
 
 static void arm(void)
@@ -35,68 +32,46 @@ static void begin(void)
     if (plugin_is_loaded()) {
         hooks_need(FOR_EXTERNAL, (struct hooks){.plugin = true});
     }
-    if (!(config.measure & MEASURE_EXTERNAL)) {
-        return;
-    }
-    char path[PATH_MAX];
-    if (!clients_injected() && !variable("CUDA_INJECTION64_PATH")) {
-        warn("external", "no profiler runs this program, so `external` measures nothing. Put `ncu "
-                         "--profile-from-start off` or `nsys profile "
-                         "--capture-range=cudaProfilerApi` before `cushim wrap`.");
-    } else if (clients_replays_kernels() && process_rank >= 0 &&
-               loader_find_loaded("libnccl", 0, path)) {
-        warn("replay",
-             "ncu runs kernels alone and again, which hangs NCCL's collectives. Keep them "
-             "out of the window, or out of ncu with --kernel-name 'regex:^(?!nccl)'.");
+    if (config.measure & MEASURE_EXTERNAL) {
+        external_begin();
     }
 }
 
-static void *call_profiler(void *name)
+static bool external_is_behind(void)
 {
-    thread_set_ours(true);
-    int (*function)(void) = dlsym(driver.proxy->library, name);
-    driver.set_context(told_context);
-    int status = function ? function() : 500; /* CUDA_ERROR_NOT_FOUND */
-    if (status) {
-        warn("external", "%s failed with CUDA error %d, so the profiler missed it.", (char *)name,
-             status);
-    }
-    driver.set_context(NULL);
-    wake(&profiler_calls);
-    return NULL;
+    return config.measure & MEASURE_EXTERNAL && external_is_on() != (told_open != 0);
 }
 
-/* On a thread of its own: ncu ignores these calls inside one that it has interposed. */
-static void tell_profiler(bool opened)
+static void tell_external(bool on, enum hold hold)
 {
-    char *name = opened ? "cuProfilerStart" : "cuProfilerStop";
-    uint32_t before = profiler_calls;
-    if (spawn("cushim:edge", call_profiler, name) != 0 ||
-        !wait_while(&profiler_calls, before, now() + OTHERS_WAIT)) {
-        warn("external", "%s could not be called in time, so the profiler may have missed it.",
-             name);
+    if (config.measure & MEASURE_EXTERNAL && external_is_on() != on &&
+        (hold == HOLD_IDLE || (process_is_ending && !on))) {
+        external_tell(on, told_context);
     }
 }
 
-/* Returns false if a capture has just begun. */
-static bool tell(bool opened, uint32_t window)
+/* A plugin hears of an edge whether or not the GPU is idle. A profiler hears of it once it is. */
+static void tell(bool opened, uint32_t window, bool may_put_off)
 {
-    bool plugin = plugin_is_loaded();
-    enum hold hold = plugin ? hold_begin(now() + IDLE_WAIT) : HOLD_IDLE;
-    if (hold != HOLD_CAPTURING) {
-        if (config.measure & MEASURE_EXTERNAL) {
-            tell_profiler(opened);
+    uint64_t began = now();
+    struct tries once = {0};
+    enum patience patience = hold_patience(&to_tell);
+    enum hold hold = hold_begin(may_put_off ? &once : &to_tell, patience == WAIT ? WAIT : GLANCE);
+    if (gpu_captures <= 0 && (hold == HOLD_IDLE || !may_put_off)) {
+        if (!opened && external_is_behind()) {
+            warn("external",
+                 "the GPU was not idle at any moment of a window, so the profiler was not "
+                 "started for it. Open the window for longer, or allow a pause with --hold-time "
+                 "5s.");
         }
-        if (plugin) {
+        tell_external(opened, hold);
+        if (plugin_is_loaded()) {
             plugin_tell(opened, window, told_context, hold == HOLD_IDLE);
         }
         told_open = opened ? window : 0;
         newest_told = window;
     }
-    if (plugin) {
-        hold_end();
-    }
-    return hold != HOLD_CAPTURING;
+    hold_end("listener", began);
 }
 
 /* The window that has closed without their knowing, or 0. */
@@ -154,38 +129,47 @@ void edges_take_ticket(const struct cushim_call *call, uint32_t edges)
     wait_for_ticket(call->thread->ticket);
 }
 
-static void tell_of_end(void *context)
+/* A thread of the program that has no work to submit must not wait long for the GPU (hold.h). If
+ * the GPU is still busy, the end is left to the next work, or to the writer. */
+static void tell_of_end(void *context, bool may_put_off)
 {
     if (context != told_context) {
         told_context = driver.set_context(told_context) == 0 ? told_context : context;
     }
-    tell(false, told_open);
+    if (may_put_off) {
+        end_waited_for = told_open;
+    }
+    tell(false, told_open, may_put_off);
     if (context != told_context) {
         driver.set_context(context);
     }
 }
 
-static void catch_up(uint32_t window)
+/* `window` is that of the call in progress, and `must_end` says that an end cannot be put off. */
+static void catch_up(uint32_t window, bool must_end)
 {
     if (window) {
         wait_for_ticket(ticket_of(window));
     }
+    /* Another thread may have told of this call's own window, which may have closed since. Its end
+     * comes after this call, which would otherwise wait for itself. */
     uint32_t ended = untold_end();
+    ended = (window && ended >= window) || (!must_end && ended == end_waited_for) ? 0 : ended;
     if (ended) {
         wait_for_ticket(ticket_of(ended) + 1);
     }
     void *context = NULL;
-    if (gpu_captures > 0 || !driver.get_context || driver.get_context(&context) != 0 ||
+    if (!(ended || window > newest_told) || gpu_captures > 0 || driver.get_context(&context) != 0 ||
         !lock_until(&lock, now() + OTHERS_WAIT)) {
         return;
     }
     bool was_ours = thread_set_ours(true);
     if (ended && ended == told_open) {
-        tell_of_end(context);
+        tell_of_end(context, !must_end);
     }
     if (window > newest_told && !told_open && context) {
         told_context = context;
-        tell(true, window);
+        tell(true, window, false);
         /* Our exit handler must run before those of whatever they have loaded. */
         process_finish_first_at_exit(EXIT_AFTER_EDGES);
     }
@@ -193,31 +177,59 @@ static void catch_up(uint32_t window)
     pthread_mutex_unlock(&lock);
 }
 
+/* Tries again to tell a profiler of an edge at which the GPU was busy. */
+static void retry_external(void)
+{
+    enum patience patience = process_is_ending ? GLANCE : hold_patience(&to_tell);
+    if (!external_is_behind() || patience == NOT_NOW || gpu_captures > 0 ||
+        pthread_mutex_trylock(&lock) != 0) {
+        return;
+    }
+    uint64_t began = now();
+    bool was_ours = thread_set_ours(true);
+    tell_external(told_open != 0, hold_begin(&to_tell, patience));
+    hold_end("listener", began);
+    thread_set_ours(was_ours);
+    pthread_mutex_unlock(&lock);
+}
+
 bool edges_before(const struct cushim_call *call)
 {
-    if (call->window && call->window == told_open) {
-        return true;
-    }
+    bool work = has_role(call->entry, ROLES_WORK);
     bool listening = plugin_is_loaded() || (config.measure & MEASURE_EXTERNAL && process_uses_cuda);
-    if (listening && (call->window > newest_told || untold_end())) {
-        catch_up(call->window);
+    if (listening && !(call->window && call->window == told_open) &&
+        (call->window > newest_told || untold_end())) {
+        catch_up(call->window, work || call->window);
+    }
+    if (work && external_is_behind()) {
+        retry_external();
     }
     return call->window && call->window == told_open;
 }
 
-bool edges_after(void)
+static void tell_if_ended(bool must_end)
 {
     uint32_t ended = untold_end();
     if (ended && (process_is_ending || !any_ticket_before(ticket_of(ended) + 1))) {
-        catch_up(0);
+        catch_up(0, must_end);
     }
-    return !untold_end();
+}
+
+void edges_after(void)
+{
+    tell_if_ended(false);
 }
 
 /* The writer tells of a window's end in case the program makes no more calls. */
 static bool settle(const struct round *round)
 {
-    return !round->closed || edges_after() || round->exiting;
+    if (round->closed) {
+        tell_if_ended(true);
+    }
+    if (round->closed && external_is_behind()) {
+        retry_external();
+    }
+    return !round->closed || !(untold_end() || external_is_behind()) || round->exiting;
 }
 
 static void retire(void)

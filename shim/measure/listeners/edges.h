@@ -13,5 +13,5 @@ uint32_t edges_queue(struct thread *thread);
 void edges_take_ticket(const struct cushim_call *call, uint32_t edges);
 /* Before a driver call, once its window is known. Returns whether they know that window as open. */
 bool edges_before(const struct cushim_call *call);
-/* After a driver call. Returns false while they still have to hear of a window's end. */
-bool edges_after(void);
+/* After a driver call. */
+void edges_after(void);

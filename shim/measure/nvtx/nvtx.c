@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "base/table.h"
+#include "record/catch_up.h"
 #include "record/encode.h"
 #include "state/event.h"
 #include "state/measurement.h"
@@ -82,8 +83,8 @@ static void fire(const struct range *range, uint32_t direction)
         set |= (uint32_t)trigger_matches_range(trigger, range->name, range->domain)
                << (trigger - config.triggers);
     }
-    if (set) {
-        window_match(set);
+    if (set && window_match(set)) {
+        catch_up_if_closed();
     }
 }
 

@@ -100,18 +100,23 @@ static void start_worker(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* The search is slow under a sanitizer, so each thread remembers what it has found. */
 static uint32_t callback_id(const char *name)
 {
-    static __thread const char *last_name;
-    static __thread uint32_t last_id;
-    if (name != last_name) {
-        last_name = name;
-        last_id = CUPTI_DRIVER_TRACE_CBID_SIZE - 1;
-        while (last_id && !(callback_names[last_id] && !strcmp(callback_names[last_id], name))) {
-            last_id--;
+    static __thread struct {
+        const char *name;
+        uint32_t id;
+    } found[61];
+    __typeof__(&found[0]) last = &found[(uintptr_t)name % 61];
+    if (name != last->name) {
+        uint32_t id = CUPTI_DRIVER_TRACE_CBID_SIZE - 1;
+        while (id && !(callback_names[id] && !strcmp(callback_names[id], name))) {
+            id--;
         }
+        last->name = name;
+        last->id = id;
     }
-    return last_id;
+    return last->id;
 }
 
 static void call_back(const char *name, uint32_t correlation, CUpti_ApiCallbackSite site)

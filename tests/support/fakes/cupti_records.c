@@ -35,6 +35,7 @@ static bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
 static size_t dropped;
 static void *names;
 static uint64_t clock_offset;
+static CUpti_TimestampCallbackFunc own_clock;
 
 static size_t size_of(CUpti_ActivityKind kind)
 {
@@ -175,13 +176,20 @@ void records_add(const struct work *work)
         (struct unfinished){(uint64_t *)(target + times), work->start, work->end};
 }
 
+/* A client's clock is only compared with the wall clock here, so it must be a whole multiple. */
+static uint64_t in_clock(uint64_t time)
+{
+    uint64_t factor = own_clock ? (own_clock() + clock_offset / 2) / read_clock(CLOCK_REALTIME) : 1;
+    return (time + clock_offset) * factor;
+}
+
 static void finish_in_place(struct buffer *buffer, uint64_t done_until)
 {
     size_t left = 0;
     for (size_t i = 0; i < buffer->unfinished_count; i++) {
         struct unfinished work = buffer->unfinished[i];
         if (work.end <= done_until) {
-            uint64_t times[] = {work.start + clock_offset, work.end + clock_offset};
+            uint64_t times[] = {in_clock(work.start), in_clock(work.end)};
             place(work.place, times, sizeof times);
         } else {
             buffer->unfinished[left++] = work;
@@ -238,6 +246,7 @@ void records_forget(void)
     tdestroy(names, free_name);
     names = NULL;
     request = NULL;
+    own_clock = NULL;
     dropped = 0;
     memset(enabled, 0, sizeof enabled);
 }
@@ -249,10 +258,20 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
     if (!requested || !completed) {
         return CUPTI_ERROR_INVALID_PARAMETER;
     }
+    CUptiResult result = attach();
     LOCK;
     request = requested;
     complete = completed;
-    return CUPTI_SUCCESS;
+    return result;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
+{
+    INTERFERE;
+    CUptiResult result = attach();
+    LOCK;
+    own_clock = result ? own_clock : clock;
+    return result;
 }
 
 /* The closest of several readings, since the thread may be preempted between two. */

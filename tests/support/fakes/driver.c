@@ -163,10 +163,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     ENTER(INIT);
     REQUIRE_DEVICE(device);
     int which = (int)attribute;
-    *value = which >= FAKE_CHECKSUM && which < FAKE_COUNTERS_END     ? (int)COUNTER(which)
-             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
-             : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 132
-                                                                     : 0;
+    *value = which >= FAKE_CHECKSUM && which < FAKE_COUNTERS_END ? (int)COUNTER(which)
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+                 ? setting("FAKE_CAPABILITY", 90) / 10
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+                 ? setting("FAKE_CAPABILITY", 90) % 10
+             : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132
+                                                                 : 0;
     return CUDA_SUCCESS;
 }
 
@@ -204,11 +207,19 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
     return primaries[device] ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+static CUresult empty(CUcontext context)
+{
+    CUresult result = wait_for_context(context);
+    end_streams(context);
+    end_events(context);
+    return result;
+}
+
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
     ENTER(INIT);
     REQUIRE_DEVICE(device);
-    return primaries[device] ? wait_until(idle_at(primaries[device])) : CUDA_SUCCESS;
+    return primaries[device] ? empty(primaries[device]) : CUDA_SUCCESS;
 }
 
 static CUresult push(CUcontext context)
@@ -247,7 +258,7 @@ CUresult cuCtxDestroy_v2(CUcontext context)
 {
     ENTER(INIT);
     REQUIRE(is_context(context) && !context->destroyed, INVALID_CONTEXT);
-    wait_until(idle_at(context));
+    empty(context);
     context->destroyed = true;
     if (current == context) {
         pop();
@@ -300,14 +311,14 @@ CUresult cuProfilerStart(void)
 {
     ENTER(CONTEXT);
     COUNTER(FAKE_PROFILER_STARTS)++;
-    return CUDA_SUCCESS;
+    return setting("FAKE_PROFILER_WAITS", 0) ? wait_for_context(current) : CUDA_SUCCESS;
 }
 
 CUresult cuProfilerStop(void)
 {
     ENTER(CONTEXT);
     COUNTER(FAKE_PROFILER_STOPS)++;
-    return CUDA_SUCCESS;
+    return setting("FAKE_PROFILER_WAITS", 0) ? wait_for_context(current) : CUDA_SUCCESS;
 }
 
 static CUresult look_up(const char *name, void **function, int version, cuuint64_t flags,
@@ -347,7 +358,7 @@ static int attach(const struct tool *tool)
 {
     REQUIRE(!forked, NOT_INITIALIZED);
     pthread_mutex_lock(&driver_lock);
-    wait_until(idle_at(NULL));
+    wait_for_context(NULL);
     attached = tool;
     pthread_mutex_unlock(&driver_lock);
     return CUDA_SUCCESS;

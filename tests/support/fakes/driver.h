@@ -25,13 +25,22 @@ struct CUgraph_st {
     struct work *nodes;
 };
 
+/* A place in a stream: it is reached at that time, once the flag has that value. */
+struct place {
+    uint64_t time;
+    _Atomic uint64_t *flag;
+    uint64_t value;
+};
+
 struct CUstream_st {
     struct CUstream_st *next;
     uint32_t id;
     CUcontext context;
     long owner; /* the thread, if it is a thread's default stream */
     bool blocking;
-    uint64_t free_at;
+    bool destroyed;
+    struct place end;
+    bool captures_globally;
     CUstreamCaptureStatus capture;
     CUgraph graph;
 };
@@ -77,9 +86,17 @@ const char *kernel_name(const void *handle);
 CUstream stream_make(CUcontext context);
 /* NULL for a bad handle. The call's name says what the default stream is. */
 CUstream stream_of(const struct call *call, CUstream handle);
-/* When the context's streams, or with NULL all streams, run dry. */
-uint64_t idle_at(CUcontext context);
-/* Releases the lock meanwhile. */
+bool is_reached(struct place place);
+/* Aborts the process if this is false. */
+void insist(bool condition, const char *fault);
+/* Makes stale the streams and events of a context that is ending. */
+void end_streams(CUcontext context);
+void end_events(CUcontext context);
+/* Returns whether any capture in the global mode was under way. */
+bool break_global_captures(void);
+/* These release the lock meanwhile. With NULL, the first waits for all contexts. */
+CUresult wait_for_context(CUcontext context);
+CUresult wait_for(struct place place);
 CUresult wait_until(uint64_t time);
 /* Returns whether a capture in this context was under way. */
 bool break_captures(CUcontext context, bool only_blocking);

@@ -1,4 +1,5 @@
 /* The fake driver's streams, their clocks, and capturing them into graphs. */
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,6 +28,7 @@ CUstream stream_of(const struct call *call, CUstream handle)
     long thread = per_thread ? syscall(SYS_gettid) : 0;
     for (CUstream stream = streams; stream; stream = stream->next) {
         if (per_thread ? stream->owner == thread && stream->context == current : stream == handle) {
+            insist(!stream->destroyed, "a stream was used after it was destroyed");
             return stream;
         }
     }
@@ -37,15 +39,55 @@ CUstream stream_of(const struct call *call, CUstream handle)
     return made;
 }
 
-uint64_t idle_at(CUcontext context)
+void insist(bool condition, const char *fault)
 {
-    uint64_t latest = 0;
+    if (!condition) {
+        fprintf(stderr, "fake driver: %s\n", fault);
+        abort();
+    }
+}
+
+void end_streams(CUcontext context)
+{
     for (CUstream stream = streams; stream; stream = stream->next) {
-        if ((!context || stream->context == context) && stream->free_at > latest) {
-            latest = stream->free_at;
+        stream->destroyed |=
+            stream->context == context && stream != context->legacy && !stream->owner;
+    }
+}
+
+bool is_reached(struct place place)
+{
+    return place.time <= read_clock(CLOCK_MONOTONIC) && (!place.flag || *place.flag >= place.value);
+}
+
+CUresult wait_for(struct place place)
+{
+    CUresult result = wait_until(place.time);
+    while (!result && !is_reached(place)) {
+        result = wait_until(read_clock(CLOCK_MONOTONIC) + 100000);
+    }
+    return result;
+}
+
+CUresult wait_for_context(CUcontext context)
+{
+    CUresult result = wait_until(0);
+    for (CUstream stream = streams; stream && !result; stream = stream->next) {
+        result = !context || stream->context == context ? wait_for(stream->end) : CUDA_SUCCESS;
+    }
+    return result;
+}
+
+bool break_global_captures(void)
+{
+    bool any = false;
+    for (CUstream stream = streams; stream; stream = stream->next) {
+        if (stream->capture && stream->captures_globally) {
+            stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+            any = true;
         }
     }
-    return latest;
+    return any;
 }
 
 CUresult wait_until(uint64_t time)
@@ -109,8 +151,15 @@ static void take_effect(const struct work *work)
 static void schedule(struct work *work, CUstream stream)
 {
     uint64_t now = read_clock(CLOCK_MONOTONIC);
-    work->start = later_by(stream->free_at > now ? stream->free_at : now, GAP);
-    work->end = stream->free_at = end_of(work);
+    if (work->flag && work->duration >= FAKE_RAISE) {
+        *work->flag = work->duration - FAKE_RAISE;
+    } else if (work->flag) {
+        stream->end.flag = work->flag;
+        stream->end.value = work->duration - FAKE_AWAIT;
+    }
+    work->duration = work->flag ? 1000 : work->duration;
+    work->start = later_by(stream->end.time > now ? stream->end.time : now, GAP);
+    work->end = stream->end.time = end_of(work);
     work->device = (uint32_t)stream->context->device;
     work->context = stream->context->id;
     work->stream = stream->id;
@@ -165,6 +214,14 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 CUresult cuStreamDestroy_v2(CUstream handle)
 {
     ENTER_STREAM;
+    stream->destroyed = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context)
+{
+    ENTER_STREAM;
+    *context = stream->context;
     return CUDA_SUCCESS;
 }
 
@@ -172,7 +229,7 @@ static CUresult synchronize(CUcontext context)
 {
     REQUIRE(is_context(context), INVALID_CONTEXT);
     REQUIRE(!break_captures(context, false), STREAM_CAPTURE_UNSUPPORTED);
-    return wait_until(idle_at(context));
+    return wait_for_context(context);
 }
 
 CUresult cuCtxSynchronize(void)
@@ -203,11 +260,12 @@ static CUgraph make_graph(void)
     return ADD_TO(graphs, graph);
 }
 
-static CUresult begin_capture(CUstream stream)
+static CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode)
 {
     REQUIRE(stream != current->legacy, STREAM_CAPTURE_UNSUPPORTED);
     REQUIRE(!stream->capture, ILLEGAL_STATE);
     stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    stream->captures_globally = mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
     stream->graph = make_graph();
     return CUDA_SUCCESS;
 }
@@ -224,18 +282,18 @@ static CUresult end_capture(CUstream stream, CUgraph *graph)
     CUresult cuStreamSynchronize##form(CUstream handle)                                            \
     {                                                                                              \
         ENTER_STREAM;                                                                              \
-        return refuse_if_capturing(stream) ?: wait_until(stream->free_at);                         \
+        return refuse_if_capturing(stream) ?: wait_for(stream->end);                               \
     }                                                                                              \
     CUresult cuStreamQuery##form(CUstream handle)                                                  \
     {                                                                                              \
         ENTER_STREAM;                                                                              \
-        bool busy = stream->free_at > read_clock(CLOCK_MONOTONIC);                                 \
+        bool busy = !is_reached(stream->end);                                                      \
         return refuse_if_capturing(stream) ?: busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;          \
     }                                                                                              \
     CUresult cuStreamBeginCapture_v2##form(CUstream handle, CUstreamCaptureMode mode)              \
     {                                                                                              \
         ENTER_STREAM;                                                                              \
-        return begin_capture(stream);                                                              \
+        return begin_capture(stream, mode);                                                        \
     }                                                                                              \
     CUresult cuStreamEndCapture##form(CUstream handle, CUgraph *graph)                             \
     {                                                                                              \

@@ -67,6 +67,9 @@ static CUresult launch(struct call *call, const CUlaunchConfig *how, CUfunction 
         .shared_bytes = how->sharedMemBytes,
         .duration = arguments ? *(uint64_t *)arguments[0] : 1000,
     };
+    if (arguments && work.duration >= FAKE_AWAIT && work.duration < FAKE_UNTIL) {
+        work.flag = *(_Atomic uint64_t **)arguments[1] + 1;
+    }
     REQUIRE(work.name, INVALID_HANDLE);
     return submit(call, how->hStream, &work, 1);
 }
@@ -95,7 +98,7 @@ static CUresult transfer(struct call *call, CUstream stream, struct work work)
     work.duration = 1000 + work.bytes / BYTES_PER_NS;
     CUresult status = submit(call, stream, &work, 1);
     bool waits = !strstr(call->name, "Async") && work.kind != WORK_FILL;
-    return status || !waits ? status : wait_until(stream_of(call, stream)->free_at);
+    return status || !waits ? status : wait_for(stream_of(call, stream)->end);
 }
 
 #define EXPAND(...) __VA_ARGS__

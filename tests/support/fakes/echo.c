@@ -37,6 +37,13 @@ void echo_prepare(const char *name, int succeeds)
     calls++;
 }
 
+/* For a launch's configuration, in which the shim reads the stream, as the driver would. */
+void echo_make_readable(int position)
+{
+    static const uint64_t zeroes[MAX_BYTES];
+    values[position][0] = (uintptr_t)zeroes;
+}
+
 const void *echo_argument(int position)
 {
     return values[position];

@@ -9,6 +9,7 @@ struct seen {
 };
 
 void echo_prepare(const char *name, int succeeds);
+void echo_make_readable(int position);
 const void *echo_argument(int position);
 /* Returns the result to give. */
 const void *echo_arrive(const char *name, const struct seen *arguments);

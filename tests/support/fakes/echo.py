@@ -82,7 +82,8 @@ def _call(name, result, types):
         if result == "void"
         else f"{result} got = {call}; echo_returned(&got, sizeof got);"
     )
-    return f'{{ echo_prepare("{name}", succeeds); {check} }}\n'
+    readable = "echo_make_readable(0);" if name.startswith("cuLaunchKernelEx") else ""
+    return f'{{ echo_prepare("{name}", succeeds); {readable} {check} }}\n'
 
 
 def folder(version):

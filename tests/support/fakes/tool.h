@@ -18,6 +18,7 @@ struct work {
     uint64_t bytes;
     uint32_t value, width; /* of a fill */
     uint64_t duration;
+    _Atomic uint64_t *flag; /* for FAKE_AWAIT and FAKE_RAISE */
     /* Set when it is queued. The times are CLOCK_MONOTONIC's, or FAKE_NEVER. */
     uint64_t start, end;
     uint32_t device, context, stream, graph, correlation;

@@ -2,6 +2,7 @@
  * Each argument is one action of `actions` below, with its words parted by spaces. At the end it
  * prints how many kernels the GPU ran. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <signal.h>
@@ -29,9 +30,11 @@ static const char PTX[] = ".version 7.0\n.target sm_70\n.address_size 64\n"
 
 static char **next; /* the actions still to come */
 static char *self;
+static void *opened;
 static const char *word[4];
 static CUcontext context;
 static CUstream stream;
+static CUstream others[200];
 static CUdeviceptr count;
 static CUgraphExec graph;
 static nvtxRangeId_t started;
@@ -72,7 +75,7 @@ static void ready(void)
 static CUfunction function_named(const char *name)
 {
     static struct {
-        char name[128];
+        char name[512];
         CUcontext context;
         CUfunction function;
     } known[64], *end = known;
@@ -124,6 +127,33 @@ static void synchronize(void)
 {
     ready();
     CHECK(cuStreamSynchronize(stream));
+}
+
+/* stream N: later work goes to the Nth of some other streams */
+static void switch_stream(void)
+{
+    ready();
+    CUstream *chosen = &others[number(1, 0)];
+    stream = *chosen = *chosen ? *chosen : new_stream();
+}
+
+static void drop_stream(void)
+{
+    CHECK(cuStreamDestroy(others[number(1, 0)]));
+    others[number(1, 0)] = NULL;
+}
+
+/* On the fake driver only, which keeps its modules and its memory. */
+static void reset(void)
+{
+    CHECK(cuDevicePrimaryCtxReset(0));
+    memset(others, 0, sizeof others);
+    stream = new_stream();
+}
+
+static void print_events(void)
+{
+    printf("%d events, %d records\n", counter(FAKE_EVENTS), counter(FAKE_EVENT_RECORDS));
 }
 
 static void allocate(void)
@@ -268,9 +298,16 @@ static void subscribe(void)
 
 static void open_library(void)
 {
-    if (!dlopen(word[1], RTLD_NOW)) {
+    opened = dlopen(word[1], RTLD_NOW);
+    if (!opened) {
         exit(98);
     }
+}
+
+/* call FUNCTION, of the library that was opened last */
+static void call(void)
+{
+    ((void (*)(void))dlsym(opened, word[1]))();
 }
 
 static void sleep_for(void)
@@ -297,6 +334,11 @@ static void count_signal(int unused)
 static void handle(void)
 {
     signal((int)number(1, 0), count_signal);
+}
+
+static void restore_default(void)
+{
+    printf("was default: %d\n", signal((int)number(1, 0), SIG_DFL) == SIG_DFL);
 }
 
 static void print_signals(void)
@@ -329,6 +371,12 @@ static void take_descriptors(void)
     for (int descriptor = 3; descriptor < 900; descriptor++) {
         dup2(file, descriptor);
     }
+}
+
+static void replace_stderr(void)
+{
+    close(STDERR_FILENO);
+    fopen(word[1], "w");
 }
 
 static void print_count(void)
@@ -390,6 +438,20 @@ static void execute(void)
     execv(self, next - 1);
 }
 
+static void *run_actions(void *unused);
+
+/* The rest is done on a thread with the smallest stack that there is. */
+static void on_small_stack(void)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN);
+    CHECK(pthread_create(&thread, &attributes, run_actions, NULL));
+    pthread_join(thread, NULL);
+    CHECK(cuCtxSetCurrent(context));
+}
+
 static const struct {
     const char *name;
     void (*run)(void);
@@ -416,6 +478,13 @@ static const struct {
     {"profiler-counts", profiler_counts},
     {"subscribe", subscribe},
     {"open", open_library},
+    {"call", call},
+    {"stream", switch_stream},
+    {"drop-stream", drop_stream},
+    {"reset", reset},
+    {"events", print_events},
+    {"small-stack", on_small_stack},
+    {"default", restore_default},
     {"sleep", sleep_for},
     {"wait", wait_for_line},
     {"handle", handle},
@@ -423,6 +492,7 @@ static const struct {
     {"handled", print_handled},
     {"close-descriptors", close_descriptors},
     {"take-descriptors", take_descriptors},
+    {"replace-stderr", replace_stderr},
     {"at-exit", at_exit},
     {"exit", end_with_exit},
     {"_exit", end_at_once},
@@ -433,12 +503,12 @@ static const struct {
     {"exec", execute},
 };
 
-int main(int argument_count, char **arguments)
+static void *run_actions(void *unused)
 {
-    (void)argument_count;
-    setvbuf(stdout, NULL, _IONBF, 0);
-    self = arguments[0];
-    for (next = arguments + 1; *next;) {
+    if (context) {
+        CHECK(cuCtxSetCurrent(context));
+    }
+    while (*next) {
         char *rest = *next++;
         for (size_t i = 0; i < 4; i++) {
             word[i] = strsep(&rest, " ");
@@ -447,11 +517,21 @@ int main(int argument_count, char **arguments)
         while (strcmp(actions[i].name, word[0]) != 0) {
             if (++i == sizeof actions / sizeof *actions) {
                 fprintf(stderr, "there is no action '%s'\n", word[0]);
-                return 97;
+                exit(97);
             }
         }
         actions[i].run();
     }
+    return unused;
+}
+
+int main(int argument_count, char **arguments)
+{
+    (void)argument_count;
+    setvbuf(stdout, NULL, _IONBF, 0);
+    self = arguments[0];
+    next = arguments + 1;
+    run_actions(NULL);
     if (context) {
         print_count();
     }

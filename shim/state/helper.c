@@ -1,4 +1,4 @@
-#include "measure/counters/start.h"
+#include "state/helper.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,15 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/loader.h"
-#include "dispatch/bind.h"
-#include "measure/counters/protocol.h"
-#include "measure/cupti/cupti.h"
 #include "state/event.h"
 #include "state/thread.h"
 
 #define STACK_BYTES 32768
-#define CANNOT_START "no counters: cannot start %s: %s. The rest is still measured."
 
 /* Code that runs in a process which shares our memory, and our thread's variables. It makes bare
  * system calls, since a sanitizer's or a tracer's wrappers would take it for that thread. */
@@ -32,9 +27,8 @@ extern int __clone(int (*run)(void *), void *stack, int flags, void *argument, .
 struct start {
     _Alignas(16) char stacks[2][STACK_BYTES];
     char program[PATH_MAX];
-    char cupti[PATH_MAX];
-    char uuid[UUID_BYTES];
-    char *arguments[6];
+    struct helper helper;
+    char *arguments[HELPER_WORDS + 2];
     struct descriptor socket;
     bool adopts_orphans;
     long parent;
@@ -42,7 +36,7 @@ struct start {
     char *environment[];
 };
 
-IN_CLONE static int become_sampler(void *argument)
+IN_CLONE static int become_helper(void *argument)
 {
     struct start *start = argument;
     if (syscall(SYS_dup3, start->socket.number, STDIN_FILENO, 0) >= 0) {
@@ -53,7 +47,7 @@ IN_CLONE static int become_sampler(void *argument)
 }
 
 /* A child that has no exit signal is hidden from wait(), but exec would give it one. So this child
- * starts the sampler and leaves it an orphan, or stays if the program would then adopt it. */
+ * starts the helper and leaves it an orphan, or stays if the program would then adopt it. */
 IN_CLONE static int go_between(void *argument)
 {
     struct start *start = argument;
@@ -61,16 +55,22 @@ IN_CLONE static int go_between(void *argument)
     if (syscall(SYS_getppid) != start->parent) {
         return 0;
     }
-    int sampler = __clone(become_sampler, start->stacks[1] + STACK_BYTES,
-                          CLONE_VM | CLONE_VFORK | SIGCHLD, start);
-    start->error = sampler < 0 ? errno : start->error;
+    int helper = __clone(become_helper, start->stacks[1] + STACK_BYTES,
+                         CLONE_VM | CLONE_VFORK | SIGCHLD, start);
+    start->error = helper < 0 ? errno : start->error;
     if (!start->error) {
         syscall(SYS_close, start->socket.number);
     }
-    if (sampler > 0 && (start->adopts_orphans || start->error)) {
-        syscall(SYS_wait4, sampler, NULL, 0, NULL);
+    if (helper > 0 && (start->adopts_orphans || start->error)) {
+        syscall(SYS_wait4, helper, NULL, 0, NULL);
     }
     return 0;
+}
+
+static void complain(const struct helper *helper, const char *program, int error)
+{
+    warn(helper->code, "%s: cannot start %s: %s. The rest is still measured.", helper->consequence,
+         program, strerror(error));
 }
 
 static void discard(struct start *start)
@@ -85,12 +85,13 @@ static void *run(void *argument)
 {
     struct start *start = argument;
     thread_set_ours(true);
-    if (!cushim_find_cupti(driver.version, start->cupti)) {
-        *start->cupti = '\0';
+    if (start->helper.prepare) {
+        start->helper.prepare(&start->helper);
     }
-    char *arguments[] = {start->program, "serve", start->uuid, (char *)driver.proxy->path,
-                         start->cupti,   NULL};
-    memcpy(start->arguments, arguments, sizeof arguments);
+    start->arguments[0] = start->program;
+    for (size_t i = 0; i < HELPER_WORDS; i++) {
+        start->arguments[i + 1] = start->helper.words[i];
+    }
     int is_subreaper = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
     start->parent = syscall(SYS_getpid);
@@ -104,7 +105,7 @@ static void *run(void *argument)
     while (child > 0 && waitpid(child, NULL, (int)__WCLONE) < 0 && errno == EINTR) {
     }
     if (start->error) {
-        warn("counters", CANNOT_START, start->program, strerror(start->error));
+        complain(&start->helper, start->program, start->error);
         descriptor_close(&start->socket);
     }
     discard(start);
@@ -121,19 +122,19 @@ static struct start *with_environment(void)
     struct start *start = calloc(1, sizeof *start + (count + 1) * sizeof(char *));
     for (size_t i = 0, kept = 0; start && i < count; i++) {
         if (!starts_with(environ[i], "LD_PRELOAD=") && !starts_with(environ[i], "LD_AUDIT=")) {
-            start->environment[kept] = strdup(environ[i]);
+            start->environment[kept] = copy_text(environ[i]);
             kept += start->environment[kept] != NULL;
         }
     }
     return start;
 }
 
-struct descriptor sampler_start(const char *uuid)
+struct descriptor helper_start(const struct helper *helper)
 {
     struct start *start = with_environment();
     int ends[2];
     if (!start || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-        warn("counters", CANNOT_START, SAMPLER_PROGRAM, strerror(errno));
+        complain(helper, helper->program, errno);
         if (start) {
             discard(start);
         }
@@ -142,13 +143,13 @@ struct descriptor sampler_start(const char *uuid)
     struct descriptor ours = descriptor_adopt(ends[0]);
     start->socket = descriptor_adopt(ends[1]);
     Dl_info core = {.dli_fname = ""};
-    dladdr((void *)sampler_start, &core);
-    append(start->program, PATH_MAX, "%.*s" SAMPLER_PROGRAM,
-           (int)(file_name(core.dli_fname) - core.dli_fname), core.dli_fname);
-    append(start->uuid, UUID_BYTES, "%s", uuid);
-    int error = spawn("cushim:sampler", run, start);
+    dladdr((void *)helper_start, &core);
+    append(start->program, PATH_MAX, "%.*s%s", (int)(file_name(core.dli_fname) - core.dli_fname),
+           core.dli_fname, helper->program);
+    start->helper = *helper;
+    int error = spawn("cushim:helper", run, start);
     if (error) {
-        warn("counters", CANNOT_START, start->program, strerror(error));
+        complain(&start->helper, start->program, error);
         descriptor_close(&start->socket);
         descriptor_close(&ours);
         discard(start);
