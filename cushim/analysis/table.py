@@ -12,7 +12,8 @@ from cushim.analysis.findings.model import Finding, TimeSplit
 from cushim.analysis.findings.words import findings_of, time_split
 from cushim.analysis.ledger.busy import device_rows
 from cushim.analysis.ledger.ledger import Ledger, window_rows
-from cushim.analysis.ledger.model import DeviceRow, WindowRow
+from cushim.analysis.ledger.model import DeviceRow, PauseRow, WindowRow
+from cushim.analysis.ledger.pauses import pause_rows
 from cushim.analysis.ledger.warnings import ledger_warnings
 from cushim.analysis.lines.figures import python_figures
 from cushim.analysis.lines.model import Python
@@ -55,6 +56,7 @@ class Figures(TypedDict):
     threads: list[ThreadRow]
     python: Python | None
     counters: list[DeviceCounters]
+    pauses: list[PauseRow]
 
 
 # The JSON's keys and the warnings come in this order.
@@ -73,6 +75,7 @@ ANALYSES = (
     Analysis("threads", thread_rows),
     Analysis("python", python_figures, uses_steps=True),
     Analysis("counters", counter_rows, warnings=counter_warnings),
+    Analysis("pauses", pause_rows),
 )
 
 

@@ -43,6 +43,8 @@ class Window:
     launches: int | None = None
     settled: bool = False
     attaches: list[tuple[int, int]] = field(default_factory=list)
+    # In these spans the program ran on, while CUPTI waited for the GPU to be idle.
+    untraced: list[tuple[int, int]] = field(default_factory=list)
 
 
 def windows_of(events: Iterable[Event], first_whole_window: int) -> list[Window]:
@@ -80,4 +82,6 @@ def windows_of(events: Iterable[Event], first_whole_window: int) -> list[Window]
         if owner := windows.get(number(attach, "window")):
             start = number(attach, "start_ns")
             owner.attaches.append((start, max(start, number(attach, "end_ns"))))
+            if "wanted_ns" in attach and owner.open_ns < start:
+                owner.untraced.append((owner.open_ns, start))
     return [windows[key] for key in sorted(windows)]

@@ -110,7 +110,7 @@ def test_a_launch_is_not_kept_from_an_idle_stream_for_anothers_long_kernel(lab, 
 def test_a_long_pause_is_reported(lab, place):
     run = waiting(lab, place, "slow", 6, start="launch:4", stop="launch:3")
     pause = max(run.process["pauses"], key=lambda row: row["duration_ns"])
-    assert (pause["for"], pause["window"]) == ("attach", 1)
+    assert (pause["purpose"], pause["window"]) == ("attach", 1)
     assert 200e6 < pause["draining_ns"] <= pause["duration_ns"]
     assert "cushim held the program for" in lab.cushim("report", run.output).stdout
 

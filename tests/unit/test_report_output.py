@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cushim.analysis.names import demangle
+from cushim.analysis.names.demangle import demangle
 from cushim.analysis.names.shorten import shorten
 from cushim.cli import main
 from cushim.reports.text.summary import wrap_summary
 from cushim.text import cells
-from support.synthetic import Writer, process_of, training_run
+from support.synthetic import Writer, doubling_name, process_of, training_run
 
 ELEMENTWISE = (
     "void at::native::vectorized_elementwise_kernel<4, at::native::{0}, std::array<char*, 3ul> >"
@@ -230,3 +231,8 @@ def test_the_outputs_name_chooses_the_format(tmp_path):
     recording, output = training_run().save(tmp_path), tmp_path / "report.json"
     assert main(["report", str(recording), "-o", str(output)]) == 0
     assert json.loads(output.read_text())["format"] == 1
+
+
+def test_a_name_that_doubles_when_demangled_stays_as_it_is():
+    assert demangle(doubling_name()) == doubling_name()
+    assert demangle(doubling_name(1)) == "f(P<int, int>, P<P<int, int>, P<int, int> >)"

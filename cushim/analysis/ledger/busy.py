@@ -20,6 +20,7 @@ def device_rows(basis: Basis) -> list[DeviceRow]:
         (window["start_ns"], window["end_ns"]) for window in ledger.windows if window["traced"]
     ]
     attaches = [attach for window in recording.windows for attach in window.attaches]
+    attaches += [span for window in recording.windows for span in window.untraced]
     attaches += ring_spans(recording)
     time = Intervals.of(spans) - Intervals.of(attaches)
 

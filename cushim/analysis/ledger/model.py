@@ -27,6 +27,14 @@ class WindowRow(TypedDict):
     wall_ns: int
 
 
+class PauseRow(TypedDict):
+    window: int
+    purpose: str
+    start_ns: int
+    duration_ns: int
+    draining_ns: int
+
+
 class UnfinishedRow(TypedDict):
     name: str | None
     count: int

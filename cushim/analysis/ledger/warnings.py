@@ -99,7 +99,14 @@ def _untimed(ledger: Ledger) -> Iterator[str]:
     count = ledger.launches.untimed - ledger.launches.from_ring
     if count > 0 and ledger.empty.measures("gpu"):
         effect = ", so GPU totals and the busy share may be too low" if ledger.devices else ""
-        yield f"no GPU times for {counted(count, 'launch')}: CUPTI was not tracing{effect}"
+        if any(window.untraced for window in ledger.empty.windows):
+            cause = (
+                "CUPTI came late, as the GPU was not idle, and waiting could have frozen the job"
+            )
+            effect = ". GPU totals lack them; --hold-time allows a longer wait"
+        else:
+            cause = "CUPTI was not tracing"
+        yield f"no GPU times for {counted(count, 'launch')}: {cause}{effect}"
 
 
 def _kernels_with_no_call(ledger: Ledger) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from cushim.analysis.model import Process
-from cushim.reports.sections import counters, findings, lines, steps, totals
+from cushim.reports.sections import counters, findings, lines, pauses, steps, totals
 from cushim.reports.sections.listing import Row
 
 
@@ -29,6 +29,7 @@ SECTIONS = (
     Section(totals.paragraphs, totals.summary, totals.csv_rows, totals.top_rows),
     Section(lines.paragraphs, lines.summary, lines.csv_rows, lines.top_rows),
     Section(counters.paragraphs, counters.summary, counters.csv_rows),
+    Section(pauses.paragraphs, pauses.summary),
 )
 
 # Users' scripts may count on these positions, so a new column goes at the end.

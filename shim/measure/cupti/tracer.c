@@ -230,6 +230,7 @@ static void start(uint32_t window, enum patience patience)
         leave_to_rival(window, "");
         return;
     }
+    bool was_put_off = to_attach.glances && untimed_since;
     bool idle = hold_begin(&to_attach, patience) != HOLD_BUSY;
     if (idle) {
         switch_on(window);
@@ -241,7 +242,8 @@ static void start(uint32_t window, enum patience patience)
     /* Exit handlers run in reverse order, and ours must run before CUPTI's. */
     process_finish_first_at_exit(EXIT_AFTER_CUPTI);
     EVENT("attach", NUMBER("window", window), NUMBER("start_ns", began), NUMBER("end_ns", now()),
-          TEXT("path", cupti.path), NUMBER("version", cupti.version));
+          NUMBER(was_put_off ? "wanted_ns" : NULL, untimed_since), TEXT("path", cupti.path),
+          NUMBER("version", cupti.version));
 }
 
 static bool can_try_attach(void)
