@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cushim.analysis.names import demangle
-from cushim.analysis.names.demangle import demangle
 from cushim.analysis.names.shorten import shorten
 from cushim.cli import main
 from cushim.reports.text.summary import wrap_summary
@@ -95,7 +94,8 @@ def test_shortened_names_fit_and_never_look_alike(names, width):
 
 
 def test_names_stay_mangled_where_there_is_no_demangler(tmp_path, monkeypatch):
-    monkeypatch.setattr(demangle, "_demangler", lambda: None)
+    monkeypatch.setattr(demangle, "PACKAGED", tmp_path)
+    monkeypatch.setattr(demangle, "_demangler", lambda pid: demangle._Demangler())
     assert process_of(tmp_path, run_of(["_Z5alonev"]))["kernels"][0]["name"] == "_Z5alonev"
 
 
@@ -234,5 +234,5 @@ def test_the_outputs_name_chooses_the_format(tmp_path):
 
 
 def test_a_name_that_doubles_when_demangled_stays_as_it_is():
-    assert demangle(doubling_name()) == doubling_name()
-    assert demangle(doubling_name(1)) == "f(P<int, int>, P<P<int, int>, P<int, int> >)"
+    assert demangle.demangle(doubling_name()) == doubling_name()
+    assert demangle.demangle(doubling_name(1)) == "f(P<int, int>, P<P<int, int>, P<int, int> >)"

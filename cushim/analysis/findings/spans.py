@@ -95,12 +95,9 @@ def _windows(recording: Recording) -> Intervals:
             np.maximum.at(ends, windows, work.start[block] + work.duration[block])
     unknown = _launches_of_unknown_work(recording)
     # Those that came before CUPTI did cut nothing short.
-    traced_from = np.array(
-        [max((end for _, end in each.untraced), default=0) for each in recording.windows]
-    )
-    unknown = unknown[
-        recording.calls.start[unknown] >= traced_from[recording.calls.window[unknown]]
-    ]
+    untraced = Intervals.of([span for window in recording.windows for span in window.untraced])
+    times = recording.calls.start[unknown]
+    unknown = unknown[~untraced.touches(times, times + 1)]
     np.minimum.at(ends, recording.calls.window[unknown], recording.calls.start[unknown])
     usable = starts < ends
     if len(set_up := set_up_windows(recording)) < size:

@@ -100,9 +100,7 @@ def _untimed(ledger: Ledger) -> Iterator[str]:
     if count > 0 and ledger.empty.measures("gpu"):
         effect = ", so GPU totals and the busy share may be too low" if ledger.devices else ""
         if any(window.untraced for window in ledger.empty.windows):
-            cause = (
-                "CUPTI came late, as the GPU was not idle, and waiting could have frozen the job"
-            )
+            cause = "CUPTI came late, as the GPU was not idle, and waiting might freeze the job"
             effect = ". GPU totals lack them; --hold-time allows a longer wait"
         else:
             cause = "CUPTI was not tracing"

@@ -30,7 +30,7 @@ class _Demangler:
         with theirs, suppress(OSError):
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
             program = PACKAGED / "lib" / "cushim-demangler"
-            os.posix_spawn(program, [program], _without_preloads(), file_actions=actions)
+            os.posix_spawn(program, [str(program)], _without_preloads(), file_actions=actions)
 
     def ask(self, name: bytes) -> bytes:
         """The answer is empty if there is none."""
