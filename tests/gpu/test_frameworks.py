@@ -203,3 +203,23 @@ def test_the_jax_profiler_gets_its_kernels_too(gpu):
     run = gpu.wrap(*FRAMEWORKS, "jax_profiler", env=cold(gpu, "cache"), timeout=SLOW)
     assert (run.status, run.stdout.splitlines()[-1]) == (0, "the profiler saw kernels: True"), run
     assert "probably JAX's" in warnings(run)
+
+
+JAX_PROFILE = """
+import glob, gzip, jax
+@jax.jit
+def square(x):
+    with jax.named_scope("my_scope"):
+        return jax.numpy.tanh(x @ x).sum()
+x = jax.numpy.ones((512, 512))
+square(x).block_until_ready()
+with jax.profiler.trace("trace"):
+    square(x).block_until_ready()
+print(gzip.open(glob.glob("trace/**/*.json.gz", recursive=True)[0]).read().count(b"my_scope"))
+"""
+
+
+def test_jaxs_own_profiler_keeps_the_names_of_its_operations(gpu):
+    variables = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    run = gpu.wrap(sys.executable, "-c", JAX_PROFILE, options=["--start", "manual"], env=variables)
+    assert (run.status, int(run.stdout) > 0) == (0, True), run

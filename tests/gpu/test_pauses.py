@@ -1,6 +1,5 @@
 """On a real GPU, a window costs a step at most 100 ms, wherever it opens and closes."""
 
-import random
 import re
 import sys
 
@@ -35,13 +34,15 @@ def check_windows(run, launches, bare_ms):
     return attaches
 
 
-@pytest.mark.parametrize("kind", ["peers", "pipeline", "threads", "resident"])
-def test_no_step_of_a_program_that_waits_for_its_host_is_much_longer(gpu, kind):
-    """A time that is no multiple of the step's puts each window at another place in one."""
+@pytest.mark.parametrize(
+    ("kind", "per_step"), [("peers", 2), ("pipeline", 4), ("threads", 3), ("resident", 1)]
+)
+def test_no_step_of_a_program_that_waits_for_its_host_is_much_longer(gpu, kind, per_step):
+    """A window opens at every 43rd launch, and so at each place in a step."""
     program = gpu.compile(PROGRAMS / "waiting.c")
     bare = slowest_ms(gpu.bare(program, kind, 200))
-    start = f"time:{random.Random(kind).randrange(15_000, 25_000)}us"
-    run = gpu.measure(program, kind, 4000, start=start, stop="launch:21", repeat=WINDOWS)
+    steps = 43 * WINDOWS // per_step + 2
+    run = gpu.measure(program, kind, steps, start="launch:23", stop="launch:21", repeat=WINDOWS)
     attaches = check_windows(run, 21, bare)
     assert attaches == 0 if kind == "resident" else attaches > WINDOWS / 2
 
@@ -49,5 +50,5 @@ def test_no_step_of_a_program_that_waits_for_its_host_is_much_longer(gpu, kind):
 def test_nor_is_one_of_training_beside_a_kernel_that_waits_for_a_later_one(gpu):
     program = (sys.executable, GPU_PROGRAMS / "handshake.py")
     bare = slowest_ms(gpu.bare(*program, 30))
-    run = gpu.measure(*program, 600, start="launch:1499", stop="launch:503", repeat=WINDOWS)
+    run = gpu.measure(*program, 450, start="launch:599", stop="launch:503", repeat=WINDOWS)
     assert check_windows(run, 503, bare) > WINDOWS / 4

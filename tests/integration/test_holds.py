@@ -182,8 +182,9 @@ def test_more_streams_than_we_keep_are_no_harm(lab, place):
     assert run.kernels == {"b": 1}
 
 
-@everywhere
+@on_fakes
 def test_marks_do_not_break_another_threads_capture(lab, place):
+    """A real driver would also refuse the racers' own waits during the capture."""
     script = "launch a; race 2; sleep 50; capture; launch a; sleep 100; instantiate; join; replay"
     run = measure(lab, place, script, start="manual")
     assert (run.status, run.stderr) == (0, ""), run

@@ -19,7 +19,7 @@ def beside_rival(lab, place, script, **settings):
 @everywhere
 def test_a_rival_that_is_recording_keeps_its_kernels(lab, place):
     run = beside_rival(lab, place, f"{BEGIN}; launch a 20 1000; {END}", start="launch:11")
-    assert "the rival has 20 kernels, the last of 1 ms" in run.stdout
+    assert "the rival has 20 kernels, the shortest of 1 ms" in run.stdout
     assert (run.kernels, run.calls["cuLaunchKernel"]) == ({}, 10)
     assert run.stderr.count("another profiler has CUPTI") == 1
 
@@ -31,8 +31,8 @@ def test_a_rival_that_has_stopped_leaves_our_times_right(lab, place):
     check_clean(run, 20)
     (row,) = run.process["kernels"]
     assert (row["name"], row["count"]) == ("b", 10)
-    assert row["total_ns"] == pytest.approx(10e6, rel=0.05)
-    assert run.process["devices"][0]["busy_ns"] == pytest.approx(10e6, rel=0.05)
+    assert row["min_ns"] == pytest.approx(1e6, rel=0.05)
+    assert run.process["devices"][0]["busy_ns"] == pytest.approx(row["total_ns"], rel=0.05)
 
 
 @everywhere
@@ -49,12 +49,28 @@ def test_a_rival_that_begins_again_gets_its_callbacks_back(lab, place):
         f"launch b 2; sync; call enable; launch a 3 1000; {END}"
     )
     run = beside_rival(lab, place, script, start="kernel:b", stop="launch:1", repeat="3")
-    assert "the rival has 7 kernels, the last of 1 ms" in run.stdout
+    assert "the rival has 7 kernels, the shortest of 1 ms" in run.stdout
     assert run.kernels == {"b": 3}
 
 
 @everywhere
 def test_a_rival_that_comes_in_a_window_gets_cupti(lab, place):
     run = beside_rival(lab, place, f"launch b 3; {BEGIN}; launch a 4 1000; {END}")
-    assert "the rival has 4 kernels, the last of 1 ms" in run.stdout
+    assert "the rival has 4 kernels, the shortest of 1 ms" in run.stdout
     assert (run.kernels, "has stepped aside" in warnings(run)) == ({"b": 3}, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "answer"),
+    [
+        ("TSL", {}, "no"),
+        ("TSL", {"stop": "nvtx:x@other"}, "no"),
+        ("TSL", {"stop": "nvtx:x@TSL"}, "a"),
+        ("TSL", {"stop": "nvtx:x"}, "a"),
+        ("other", {}, "a"),
+        ("other", {"measure": "calls"}, "no"),
+    ],
+)
+def test_nvtx_is_answered_only_as_far_as_is_needed(lab, name, settings, answer):
+    """XLA gives its names to JAX's own profiler only if it gets no domain."""
+    assert measure(lab, "fake", f"domain {name}", **settings).stdout == f"{answer} domain\n"

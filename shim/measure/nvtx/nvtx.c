@@ -107,11 +107,16 @@ static struct range *open_range(struct thread *thread, const char *domain, const
     return range;
 }
 
+static bool is_recorded(void)
+{
+    return config.measure & (MEASURE_GPU | MEASURE_COUNTERS);
+}
+
 static void close_range(struct thread *thread, struct range *range)
 {
     bool met_a_window = range->edges % 2 || range->edges != window_edges;
     size_t size = strlen(range->name) + 1;
-    struct range_item *item = met_a_window && config.measure & (MEASURE_GPU | MEASURE_COUNTERS)
+    struct range_item *item = met_a_window && is_recorded()
                                   ? queue_reserve(&thread->queue, FOR_NVTX, sizeof *item + size)
                                   : NULL;
     if (item) {
@@ -220,6 +225,17 @@ static const char *keep(const char *text)
     return row ? row->key : NULL;
 }
 
+/* XLA gives the names of its operations to whoever gives it this domain, and no longer to JAX's own
+ * profiler. So we take them only for a trigger that may be waiting for one. */
+static const char *make_domain(const char *name)
+{
+    bool wanted = !name || strcmp(name, "TSL") != 0;
+    EACH_TRIGGER (trigger, config.of_kind[TRIGGER_NVTX]) {
+        wanted = wanted || !trigger->domain || strcmp(trigger->domain, name) == 0;
+    }
+    return wanted ? keep(name) : NULL;
+}
+
 /* NVTX's many spellings of the five functions above. */
 #define SCRATCH ((char[NAME_BYTES]){0})
 // clang-format off
@@ -244,8 +260,8 @@ static void *const core[] = {
     [8] = push_described,  [9] = push_ascii,  [10] = push_wide, [11] = pop_default,
 };
 static void *const domains[] = {
-    [2] = start_in, [3] = end_in,        [4] = push_in, [5] = pop,
-    [10] = keep_in, [11] = keep_wide_in, [12] = keep,   [13] = keep_wide,
+    [2] = start_in, [3] = end_in,        [4] = push_in,      [5] = pop,
+    [10] = keep_in, [11] = keep_wide_in, [12] = make_domain, [13] = keep_wide,
 };
 
 struct callback_tables {
@@ -268,7 +284,7 @@ static void fill(const struct callback_tables *tables, int module, void *const *
 int nvtx_inject(nvtx_tables *get_export_table)
 {
     const struct callback_tables *tables = get_export_table(EXPORT_CALLBACKS);
-    if (!config.valid || !tables) {
+    if (!config.valid || !tables || !(is_recorded() || config.of_kind[TRIGGER_NVTX])) {
         return 0;
     }
     fill(tables, MODULE_CORE, core, COUNT_OF(core));

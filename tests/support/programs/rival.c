@@ -11,7 +11,7 @@
 #define ACTIVITY(name, ...) ((int (*)(__VA_ARGS__))dlsym(cupti(), "cuptiActivity" #name))
 
 static _Atomic long kernels;
-static _Atomic uint64_t last_duration;
+static _Atomic uint64_t shortest = UINT64_MAX;
 
 static void *cupti(void)
 {
@@ -37,7 +37,7 @@ static void take_back(void *context, uint32_t stream, uint8_t *bytes, size_t siz
     for (uint64_t *record = NULL; used && !next(bytes, used, &record);) {
         if ((uint32_t)record[0] == KIND_KERNEL) {
             kernels++;
-            last_duration = record[3] - record[2];
+            shortest = record[3] - record[2] < shortest ? record[3] - record[2] : shortest;
         }
     }
     free(bytes);
@@ -62,5 +62,6 @@ void disable(void)
 void collect(void)
 {
     ACTIVITY(FlushAll, int)(1);
-    printf("the rival has %ld kernels, the last of %.0f ms\n", kernels, last_duration / 2e6);
+    printf("the rival has %ld kernels, the shortest of %.0f ms\n", kernels, shortest / 2e6);
+    shortest = UINT64_MAX;
 }

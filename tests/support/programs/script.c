@@ -257,6 +257,11 @@ static void pop(void)
     }
 }
 
+static void print_domain(void)
+{
+    printf("%s domain\n", nvtxDomainCreateA(word[1]) ? "a" : "no");
+}
+
 static void begin(void)
 {
     started = nvtxRangeStartA(word[1]);
@@ -471,6 +476,7 @@ static const struct {
     {"join", join},
     {"push", push},
     {"pop", pop},
+    {"domain", print_domain},
     {"begin", begin},
     {"end", end},
     {"start-profiler", start_profiler},
