@@ -74,6 +74,11 @@ static const char *name_of(void *handle, const struct known_kernel *slot)
     return slot ? slot->name : NULL;
 }
 
+const char *kernels_name(void *handle)
+{
+    return handle ? name_of(handle, NULL) : NULL;
+}
+
 uint32_t kernels_matching(void *handle)
 {
     struct known_kernel *slot = slot_of(handle);

@@ -21,6 +21,8 @@ struct known_kernels {
 };
 extern CUSHIM_EXPORT struct known_kernels cushim_kernels;
 
+/* Its mangled name, or NULL if the driver gives none. */
+const char *kernels_name(void *handle);
 uint32_t kernels_matching(void *handle);
 
 /* True only if one look at the table shows that it matches none. */

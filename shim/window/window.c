@@ -313,13 +313,13 @@ uint32_t window_open_since(const char *reason, uint64_t time, uint64_t earlier_l
     return window;
 }
 
-bool window_rearm(uint32_t first, uint32_t last)
+bool window_rearm(uint32_t first, uint32_t last, bool is_inner)
 {
     lock_and_shut_gate();
     bool possible = !finished;
     if (possible) {
         set_up_windows += last - first + 1;
-        EVENT("set_up", NUMBER("first", first), NUMBER("last", last));
+        EVENT("set_up", NUMBER("first", first), NUMBER("last", last), NUMBER("inner", is_inner));
         if (phase == PHASE_DONE) {
             enter_phase(PHASE_ARMED);
         } else if (windows == last) {

@@ -33,9 +33,9 @@ bool window_open(const char *reason);
 bool window_close(const char *reason);
 /* Opens a window that is dated back to that time, and that many launches. Returns it, or 0. */
 uint32_t window_open_since(const char *reason, uint64_t time, uint64_t earlier_launches);
-/* Records that these windows were set-up, closes the last if need be, and arms the triggers as if
- * they had not been. Returns false if no more may open. */
-bool window_rearm(uint32_t first, uint32_t last);
+/* Records that these windows were set-up, or on an inner loop, closes the last if need be, and arms
+ * the triggers as if they had not been. Returns false if no more may open. */
+bool window_rearm(uint32_t first, uint32_t last, bool is_inner);
 /* Closes the open window, if any, and opens no more. */
 void window_finish(const char *reason);
 /* Does the same as the process ends, and queues the events that explain triggers which never fired.

@@ -1,6 +1,5 @@
 """Which cycle of a sequence is the step. shim/measure/steps/ weighs the same evidence live."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ from cushim.analysis.steps.thresholds import (
     FEW_LAUNCHES,
     LOADING_LASTS_MS,
     OUTER_EXTRA_KERNELS,
+    OUTER_PERIOD_RATIO,
     PLAIN_LASTS_MS,
     PLAIN_LASTS_TURNS,
     PLAUSIBLE_MICRO_BATCHES,
@@ -25,14 +25,11 @@ from cushim.analysis.steps.thresholds import (
     RICH_LASTS_MS,
     RICH_LASTS_TURNS,
 )
+from cushim.analysis.steps.verdict import count_optimizers
 from cushim.recording.tables import Column
 
-_OPTIMIZER = re.compile(r"multi_tensor_apply|adam|sgd|optimizer", re.IGNORECASE)
 _MILLISECOND = 1_000_000
 
-# A cycle lies around another only if it is this much longer, which is well beyond what changing
-# shapes do to one cycle's length.
-OUTER_PERIOD_RATIO = 1.5
 # Two cycles describe the same stretch of the run if one covers this share of the other's launches.
 # The rest is the cut turns at their two ends.
 SAME_STRETCH_SHARE = 0.9
@@ -213,9 +210,9 @@ def _accumulates(
         np.concatenate([np.unique(t) for t in turns]), return_counts=True
     )
     own = np.intersect1d(tokens[turns_with == 1], _in_every_turn(sequence, outer))
-    if named and _has_optimizer(sequence, tokens[turns_with == size]):
+    if named and count_optimizers(sequence, tokens[turns_with == size]):
         return False
-    if named and _has_optimizer(sequence, own):
+    if named and count_optimizers(sequence, own):
         return True
     lengths = np.diff(edges)
     if not len(own) or not similar(lengths, inner.period).sum() >= size - 1:
@@ -248,8 +245,3 @@ def _is_always_short(at: Column, firsts: Column, size: int) -> bool:
     lengths = np.diff(at)[firsts[:, None] + np.arange(size)]
     short = lengths + FEW_LAUNCHES <= np.median(lengths, axis=1, keepdims=True)
     return bool((short.mean(axis=0) > _ALWAYS_SHORT_SHARE).any())
-
-
-def _has_optimizer(sequence: Sequence, tokens: Column) -> bool:
-    names = sequence.recording.names
-    return any(_OPTIMIZER.search(names[token]) for token in tokens[tokens < len(names)].tolist())

@@ -166,11 +166,11 @@ def _votes(sequence: Sequence, begin: int, end: int) -> tuple[bool, ...]:
         bool(np.ptp(np.searchsorted(sequence.waits, span))),
         bool(np.ptp(np.searchsorted(sequence.copies, span))),
         bool((threads != threads[0]).any()),
-        _has_a_loop(sequence.token[begin:end]),
+        has_a_loop(sequence.token[begin:end]),
     )
 
 
-def _has_a_loop(tokens: Column) -> bool:
+def has_a_loop(tokens: Column) -> bool:
     """Whether two kernels or more recur at one distance over much of these launches."""
     order = np.argsort(tokens, kind="stable")
     gaps = np.where(np.diff(tokens[order]) == 0, np.diff(order), 0)

@@ -6,17 +6,18 @@ import numpy as np
 
 from cushim.analysis.base.grouping import counts
 from cushim.analysis.steps.choice import (
-    OUTER_PERIOD_RATIO,
-    SAME_STRETCH_SHARE,
     Choice,
     choose,
     choose_unnamed,
     may_tell,
 )
 from cushim.analysis.steps.cycles import Cycle, Landmark, median, similar
+from cushim.analysis.steps.levels import levels_in
+from cushim.analysis.steps.model import Level
+from cushim.analysis.steps.outer import cycle_around
 from cushim.analysis.steps.sequence import Sequence, launch_sequence
 from cushim.analysis.steps.stored import StoredSequence
-from cushim.analysis.steps.thresholds import TOLERANCE
+from cushim.analysis.steps.thresholds import OUTER_PERIOD_RATIO, TOLERANCE
 from cushim.recording.events import number
 from cushim.recording.tables import Column, Recording
 
@@ -52,6 +53,7 @@ class Steps:
     launches_per_step: int
     micro_batches: int  # in each step; 1 without gradient accumulation
     of_call: Column  # for each of Recording.calls: the step of a launch, or NO_STEP
+    levels: list[Level]  # the loops inside a usual step, the outermost first
 
     def __len__(self) -> int:
         return len(self.start_ns)
@@ -120,18 +122,10 @@ def _cut(sequence: _Launches) -> _Cuts | None:
     if not len(sequence):
         return None
     cuts, found = _as_counted(sequence), _with_hindsight(sequence)
-    if found and _knows_better(found, cuts):
+    # Hindsight can see further out than the proxy did. But one or two steps show only their layers.
+    if found and found.period > cuts.period and not similar(found.period, cuts.period):
         cuts = found
     return cuts if cuts.period else None
-
-
-def _knows_better(found: _Cuts, counted: _Cuts) -> bool:
-    """Hindsight beats the proxy's count, except that one or two steps show only their layers."""
-    if similar(found.period, counted.period):
-        return False
-    return found.period > counted.period or (
-        found.telling and found.launches > SAME_STRETCH_SHARE * counted.launches
-    )
 
 
 def _as_counted(sequence: _Launches) -> _Cuts:
@@ -156,10 +150,10 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
         return _follow(sequence.in_pairs(), choice) if choice else None
     choice = choose(sample, named=True)
     if choice and choice.telling:
-        return _follow(sequence, choice)
+        return _follow_outermost(sequence, sample, choice)
     other = choose(sample.in_pairs(), named=False)
     if other and (not choice or other.step.period > OUTER_PERIOD_RATIO * choice.step.period):
-        return _follow(sequence.in_pairs(), other)
+        return _follow_outermost(sequence, sample, other, in_pairs=True)
     threads = sample.recording.calls.thread
     busy = counts(threads[sample.call], len(sequence.recording.threads))
     tried = _THREADS_TRIED if np.count_nonzero(busy) > 1 and may_tell(sample) else 0
@@ -170,10 +164,26 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
             cuts = _follow(launches, other)
             ends = chosen[np.minimum(cuts.ends, len(chosen) - 1)] + (cuts.ends == len(chosen))
             return _whole(sequence, chosen[cuts.begins], ends)
-    return _follow(sequence, choice) if choice else None
+    return _follow_outermost(sequence, sample, choice) if choice else None
 
 
-def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
+def _follow_outermost(
+    sequence: _Launches, sample: Sequence, choice: Choice, *, in_pairs: bool = False
+) -> _Cuts:
+    """Climbs from the chosen cycle to the one around it, for as long as that is the step."""
+    inner, climbed = _follow(sample.in_pairs() if in_pairs else sample, choice), False
+    while len(inner.begins) and (around := cycle_around(sample, inner.begins, inner.ends)):
+        outer = _follow(sample, Choice(around, around, telling=True), may_vary=True)
+        if outer.period <= inner.period:
+            break
+        inner, choice, climbed = outer, Choice(around, around, telling=True), True
+    if len(sample) == len(sequence) and isinstance(sequence, Sequence):
+        return inner
+    launches = sequence.in_pairs() if in_pairs and not climbed else sequence
+    return _follow(launches, choice, may_vary=climbed)
+
+
+def _follow(sequence: _Launches, choice: Choice, *, may_vary: bool = False) -> _Cuts:
     """Each step has one launch of the tail kernel, and begins at the lead before that.
 
     Evaluation has the lead, early in the forward pass, but not the tail kernel, which comes late.
@@ -182,7 +192,9 @@ def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
     tails = sequence.positions_of(_tail(step).token)
     gaps = np.diff(tails)
     # Set-up may have used the same kernel. The first step is often longer, but never much shorter.
-    tails = tails[np.append(True, gaps >= (1 - 2 * TOLERANCE) * step.period)]
+    tails = tails[
+        np.append(True, gaps >= (TOLERANCE if may_vary else 1 - 2 * TOLERANCE) * step.period)
+    ]
     leads = sequence.positions_of(_lead(inner).token)
     before = _count_up_to(leads, tails)
     size = median(np.diff(before)) if step is not inner and len(before) > 1 else 1
@@ -191,6 +203,8 @@ def _follow(sequence: _Launches, choice: Choice) -> _Cuts:
     if len(begins) > 2:
         shift = _shift(sequence, begins, inner.period)
         begins, ends = begins - shift, np.where(ends < len(sequence), ends - shift, ends)
+    # A step with fewer micro-batches than usual must not reach into the one before.
+    begins = np.maximum(begins, np.append(0, ends[:-1]))
     cuts = _whole(sequence, begins, ends)
     return _Cuts(cuts.begins, cuts.ends, size, choice.telling)
 
@@ -262,6 +276,7 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
     following = np.minimum(ends, len(sequence) - 1)
     goes_on = (ends < len(sequence)) & (sequence.window[following] == window)
     start_ns = sequence.time(begins)
+    usual = np.flatnonzero(ends - begins == cuts.period)[-1]
     end_ns = np.where(goes_on, sequence.time(following), _window_ends(sequence)[window])
     return Steps(
         start_ns=start_ns,
@@ -272,6 +287,7 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
         launches_per_step=cuts.period,
         micro_batches=cuts.micro_batches,
         of_call=np.zeros(0, np.int32),
+        levels=levels_in(sequence.token[begins[usual] : min(ends[usual], begins[usual] + _SAMPLE)]),
     )
 
 

@@ -15,6 +15,11 @@ class TypicalStep(TypedDict):
     kernels: list[KernelRow]
 
 
+class Level(TypedDict):
+    turns: int
+    launches: int
+
+
 class StepsRow(TypedDict):
     launches_per_step: int
     count: int

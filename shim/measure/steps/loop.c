@@ -1,6 +1,8 @@
 #include "measure/steps/loop.h"
 
+#include "dispatch/kernels.h"
 #include "measure/steps/micro.h"
+#include "measure/steps/outer.h"
 #include "measure/steps/thresholds.h"
 
 /* Evaluation and checkpoints come between steps, but are shorter than the training so far. A lesser
@@ -24,7 +26,10 @@
 #define PROMISING_STREAK 5
 /* Other surveys may read one row of the table for each launch, and this many rows in advance, so
  * that a program with no loop pays little for the search. */
-#define SURVEY_CREDIT (INT64_C(1) << 22)
+#define SURVEY_CREDIT (INT64_C(1) << 20)
+
+/* A step with inner loops of varying length may be this many times longer or shorter than usual. */
+#define WIDEST_VARIATION 4
 
 struct loop loop;
 static struct loop earlier;
@@ -33,7 +38,12 @@ struct search search;
 static struct signs signs;
 static uint64_t previous_handle;
 static uint32_t previous_gap;
-static uint64_t surveyed; /* The position up to which surveys have spent their credit. */
+/* The positions up to which surveys have spent their credit. Each size of period has its own, so
+ * that the many short cycles inside a step cannot use up the step's. */
+static uint64_t surveyed[32];
+static uint64_t surveyed_outside;
+static struct inner_turn usual_turn;
+static uint32_t lead_thread;
 
 static enum boundary announcement; /* What the next step's first launch will be reported as. */
 static uint64_t last_usual;        /* The position at which the last usual step ended. */
@@ -54,10 +64,29 @@ static inline bool is_lost(uint64_t gap)
     uint64_t silence = search.launches - last_usual;
     bool went_to_graphs = !loop.graph && signs.graph > last_usual;
     return !loop.number || went_to_graphs ||
-           (silence > 2 * (uint64_t)loop.period && silence > 2 * gap);
+           (silence > (loop.may_vary ? WIDEST_VARIATION + 1 : 2) * (uint64_t)loop.period &&
+            silence > 2 * gap);
 }
 
-static void adopt(struct recurrence *candidate, const struct survey *survey, bool same)
+static bool spend(uint64_t *spent_until)
+{
+    if ((int64_t)(*spent_until - search.launches) > SURVEY_CREDIT) {
+        return false;
+    }
+    *spent_until =
+        (*spent_until > search.launches ? *spent_until : search.launches) + recurrence_count;
+    return true;
+}
+
+static void remember_loop(void)
+{
+    usual_turn.launches = loop.period;
+    loop.inside |=
+        outer_remember(loop.number, search.launches - loop.period, usual_turn, lead_thread);
+}
+
+static void adopt(struct recurrence *candidate, const struct survey *survey, bool same,
+                  landmark_test *is_landmark)
 {
     struct recurrence *lead = survey->lead;
     uint32_t period = candidate->gap;
@@ -82,6 +111,7 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
             .micro_batches = 1,
             .step = steps_before + turns,
             .graph = survey->graph,
+            .has_optimizer = survey->has_optimizer,
             .resumed = resumes,
             .hands_over = survey->hands_over,
             .is_interlude = 2 * survey->known > survey->kernels && period < loop.period &&
@@ -91,7 +121,15 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
         loop.step = loop.undecided_until ? lead->count - (lead == candidate) : loop.step;
         announcement = BOUNDARY_NEW_LOOP;
     }
-    survey_assign(candidate, lead, loop.number);
+    survey_assign(candidate, lead, loop.number, is_landmark);
+    usual_turn = (struct inner_turn){
+        .waits = candidate->waits,
+        .has_graph = survey->graph,
+        .has_layers = survey->has_layers,
+        .hands_over = survey->hands_over,
+    };
+    lead_thread = lead->thread_last.thread;
+    remember_loop();
     lead_is_pair = lead->is_pair;
     has_tail = false;
     for (unsigned i = 0; i < recurrence_count; i++) {
@@ -118,12 +156,9 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
     }
     bool graph = signs.graph + period > search.launches;
     bool promising = graph || candidate->exact >= PROMISING_STREAK;
-    if (!promising &&
-        (period < RICH_KERNELS || (int64_t)(surveyed - search.launches) > SURVEY_CREDIT)) {
+    if (!promising && (period < RICH_KERNELS || !spend(&surveyed[__builtin_clz(period)]))) {
         return;
     }
-    surveyed = (surveyed > search.launches ? surveyed : search.launches) +
-               (promising ? 0 : recurrence_count);
     struct survey survey = survey_turn(candidate, &signs, loop.number, around);
     if (!survey.evidence) {
         if ((uint64_t)period * candidate->streak >=
@@ -136,7 +171,7 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
     if (around) {
         if (survey.evidence > EVIDENCE_LASTS &&
             survey.kernels >= loop.kernels + OUTER_EXTRA_KERNELS) {
-            adopt(candidate, &survey, false);
+            adopt(candidate, &survey, false, survey_is_landmark);
         }
         return;
     }
@@ -153,13 +188,35 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
                                            : SHORTEST_PATIENCE);
     bool at_once = same ? loop.micro_batches == 1 : !lesser || survey.graph > loop.graph;
     if (at_once || search.launches - last_usual > patience) {
-        adopt(candidate, &survey, same);
+        adopt(candidate, &survey, same, survey_is_landmark);
     }
+}
+
+/* The loop so far may be only a part of the step: its layers, experts, images or tokens. */
+__attribute__((noinline)) static bool consider_outer(struct recurrence *candidate)
+{
+    if (!spend(&surveyed_outside) || !outer_is_step(candidate)) {
+        return false;
+    }
+    struct survey survey = survey_outer_turn(candidate, &signs, outer_is_landmark);
+    adopt(candidate, &survey, false, outer_is_landmark);
+    loop.may_vary = true;
+    loop.undecided_until = 0;
+    loop.step = survey.turns;
+    return true;
 }
 
 static void come_back(struct recurrence *kernel, struct in_thread in_thread)
 {
     uint32_t streak = recurrence_update(kernel, search.launches, in_thread, signs.telling);
+    kernel->waits = signs.waits - kernel->waits_before;
+    kernel->waits_before = signs.waits;
+    uint32_t shorter = kernel->gap < kernel->gap_before ? kernel->gap : kernel->gap_before;
+    if (loop.number && !kernel->is_pair &&
+        2 * (uint64_t)shorter >= OUTER_PERIOD_HALVES * (uint64_t)loop.period &&
+        consider_outer(kernel)) {
+        return;
+    }
     bool due = streak >= FIRST_STREAK &&
                (streak <= EARLY_STREAK ||
                 streak % (streak < LATE_STREAK ? EARLY_STREAK : LATE_STREAK) == 0);
@@ -175,7 +232,12 @@ __attribute__((noinline)) static enum boundary begin_step(void)
                      (!interrupted || loop.micro_batches > 1);
     /* A loop that was found in error still has a step of the right length now and then. */
     doubt = loop.was_usual ? doubt - (doubt > 0) : doubt < 2 * MAX_DOUBT ? doubt + 2 : doubt;
-    if (loop.was_usual && doubt < MAX_DOUBT) {
+    bool varied = loop.may_vary && !interrupted && WIDEST_VARIATION * length >= loop.period;
+    if (varied) {
+        loop.period =
+            (uint32_t)((3 * (uint64_t)loop.period + (length < MAX_GAP ? length : MAX_GAP)) / 4);
+    }
+    if (varied || (loop.was_usual && doubt < MAX_DOUBT)) {
         last_usual = search.launches;
     }
     if (loop.was_usual && length == previous_length) {
@@ -185,6 +247,7 @@ __attribute__((noinline)) static enum boundary begin_step(void)
     if (may_accumulate() &&
         micro_end_turn(length < MAX_GAP ? (uint32_t)length : MAX_GAP, interrupted)) {
         has_tail = true;
+        remember_loop();
         announcement = announcement ? announcement : BOUNDARY_NEW_PERIOD;
     }
     loop.step++;
@@ -213,6 +276,7 @@ static void note(unsigned happened)
 {
     uint64_t position = search.launches;
     signs.wait = happened & (SIGN_WAIT | SIGN_DOWNLOAD) ? position : signs.wait;
+    signs.waits += (happened & (SIGN_WAIT | SIGN_DOWNLOAD)) != 0;
     signs.telling = happened & ~SIGN_UPLOAD ? position : signs.telling;
     signs.upload = happened & SIGN_UPLOAD ? position : signs.upload;
     signs.download = happened & SIGN_DOWNLOAD ? position : signs.download;
@@ -230,10 +294,13 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     if (!kernel->count) {
         search.kernels++;
         signs.new_kernel = position;
+        const char *name = happened & SIGN_GRAPH ? NULL : kernels_name((void *)handle);
+        kernel->is_optimizer = name && cushim_names_optimizer(name);
     }
     bool followed = !is_lost(0);
     if (followed && kernel->loop == loop.number && position - kernel->last < MAX_GAP) {
         /* This is the common case. While a loop goes on, its own kernels can begin no other. */
+        kernel->gap_before = kernel->gap;
         kernel->gap = (uint32_t)(position - kernel->last);
         kernel->last = position;
         kernel->count += kernel->count < UINT32_MAX;

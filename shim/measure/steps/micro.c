@@ -16,6 +16,10 @@
  * launches with few kernels of its own. */
 #define LAUNCHES_PER_RARE_KERNEL 4
 
+/* Adding up gradients takes a launch for each parameter, which is at least one launch in this many.
+ * A smaller difference comes from the data. */
+#define LAUNCHES_PER_GRADIENT 128
+
 static uint32_t lengths[HISTORY];
 static uint64_t lengths_known;
 static uint32_t first_length;
@@ -35,10 +39,16 @@ static uint32_t length_ago(uint64_t turns)
 static uint64_t turns_to_decide(const struct recurrence *lead, const struct survey *survey,
                                 uint64_t new_kernel)
 {
-    bool lengthens = lead->opening[0] + FEW_LAUNCHES <= lead->opening[1];
+    if (survey->has_optimizer) {
+        return 0;
+    }
+    uint32_t adds = lead->gap / LAUNCHES_PER_GRADIENT > FEW_LAUNCHES
+                        ? lead->gap / LAUNCHES_PER_GRADIENT
+                        : FEW_LAUNCHES;
+    bool lengthens = lead->opening[0] + adds <= lead->opening[1];
     if (lead->count > lead->streak + 2) {
         /* The optimizer's first step, in which it makes its state, may have broken the streak. */
-        lengthens |= lead->opening[1] + FEW_LAUNCHES <= lead->opening[2];
+        lengthens |= lead->opening[1] + adds <= lead->opening[2];
         return lengthens && survey->hands_over ? 2 * (uint64_t)lead->count + 2 : 0;
     }
     if (lead->count != lead->streak + 1 || !lengthens) {

@@ -1,10 +1,10 @@
 #include "measure/steps/slow.h"
 
+#include "measure/steps/pace.h"
 #include "record/ring.h"
 #include "state/event.h"
 #include "window/window.h"
 
-#define STEPS_REMEMBERED 32
 #define STEPS_NEEDED 4
 #define CALM_TIME (250 * MILLISECOND)
 #define CALM_STEPS 2
@@ -16,20 +16,6 @@ static uint64_t longest;
 static uint64_t step_start;
 static uint64_t calm_at;
 static unsigned steps_to_calm;
-
-static uint64_t median(void)
-{
-    uint64_t sorted[STEPS_REMEMBERED];
-    size_t count = timed < STEPS_REMEMBERED ? timed : STEPS_REMEMBERED;
-    for (size_t i = 0; i < count; i++) {
-        size_t at = i;
-        for (; at && sorted[at - 1] > times[i]; at--) {
-            sorted[at] = sorted[at - 1];
-        }
-        sorted[at] = times[i];
-    }
-    return count ? sorted[count / 2] : 0;
-}
 
 uint64_t slow_time_step(enum boundary boundary)
 {
@@ -47,7 +33,7 @@ uint64_t slow_time_step(enum boundary boundary)
         return 0;
     }
     if (timed >= STEPS_NEEDED && (timed < STEPS_REMEMBERED || timed % STEPS_REMEMBERED == 0)) {
-        usual = median();
+        usual = pace_median(times, timed);
     }
     uint64_t time = times[timed++ % STEPS_REMEMBERED] = step_start - began;
     longest = usual && time > longest ? time : longest;

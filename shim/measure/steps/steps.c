@@ -5,6 +5,8 @@
 #include "base/spin.h"
 #include "dispatch/hooks.h"
 #include "measure/steps/loop.h"
+#include "measure/steps/outer.h"
+#include "measure/steps/pace.h"
 #include "measure/steps/slow.h"
 #include "record/ring.h"
 #include "state/event.h"
@@ -14,6 +16,10 @@
 /* A loop that ends sooner than this, and is followed by another, was set-up. */
 #define SOON (10 * SECOND)
 #define SOON_IF_PLAIN (600 * SECOND)
+/* For this long, a loop may prove to lie inside the step, which shows after three or four of those.
+ * A loop that has a backward pass can only be a small part of one. */
+#define LONGEST_STEPS (600 * SECOND)
+#define LONGEST_TRAINING_STEPS (60 * SECOND)
 #define MAX_SET_UPS 8
 #define MAX_LOOP_EVENTS 4096
 /* A step of fewer launches than this is too short to pay for a look at the triggers each time. */
@@ -39,13 +45,17 @@ static uint64_t closing_at; /* the position at which a window of whole periods e
 static struct {
     uint32_t loop;
     enum evidence evidence;
-    uint32_t first_window; /* 0 if it cannot prove to be set-up any more */
+    uint32_t micro_batches;
+    uint32_t first_window; /* 0 once those windows stand for good */
     uint32_t last_window;
+    bool may_be_set_up; /* Otherwise it can only prove to be a part of the step. */
     uint64_t found_at;
     uint64_t seen_at;
+    uint64_t ends_at;
 } trial;
 static uint64_t found_at;
 static unsigned set_ups;
+static uint32_t numbered_window;
 static uint64_t loop_events;
 
 static uint32_t of_steps(void)
@@ -81,6 +91,7 @@ void steps_note(const struct cushim_entry *entry)
 
 static void change_phase(uint64_t first_launch)
 {
+    pace_change_phase();
     edges = window_edges;
     phase_start = first_launch;
     begun = lead_in = closing_at = quiet_until = 0;
@@ -153,36 +164,52 @@ static bool start_if_due(struct cushim_call *call, uint64_t slow_time)
     return slow_time && slow_fire(call->thread, slow_time);
 }
 
-/* Arms the triggers again if the loop that they fired on has proved to be set-up. */
-static void judge(uint64_t time)
+/* Whether another loop has followed the one on trial, so soon that this was set-up. */
+static bool was_set_up(uint64_t time)
 {
     uint64_t lasted = trial.seen_at - trial.found_at;
     if (loop.number == trial.loop) {
         trial.seen_at = time;
-        if (lasted > (trial.evidence == EVIDENCE_LASTS ? SOON_IF_PLAIN : SOON)) {
-            trial.first_window = 0;
-        }
-    } else if (loop.is_interlude || loop.evidence < trial.evidence ||
-               (loop.evidence == trial.evidence && lasted > SOON)) {
-        trial.first_window = 0;
-    } else if (loop.evidence > trial.evidence || 2 * (time - found_at) >= lasted) {
-        if (window_rearm(trial.first_window, trial.last_window)) {
-            set_ups++;
+        trial.may_be_set_up &= lasted <= (trial.evidence == EVIDENCE_LASTS ? SOON_IF_PLAIN : SOON);
+        return false;
+    }
+    if (loop.is_interlude || loop.evidence < trial.evidence ||
+        (loop.evidence == trial.evidence && lasted > SOON)) {
+        trial.may_be_set_up = false;
+    }
+    return trial.may_be_set_up &&
+           (loop.evidence > trial.evidence || 2 * (time - found_at) >= lasted);
+}
+
+/* Arms the triggers again if the loop that they fired on is set-up, or lies inside the step. */
+static void judge(uint64_t time)
+{
+    bool is_inner =
+        loop.number - trial.loop < LOOPS_REMEMBERED && loop.inside & bit_of_loop(trial.loop);
+    is_inner |= loop.number == trial.loop && loop.micro_batches > trial.micro_batches;
+    if (is_inner || was_set_up(time)) {
+        if (window_rearm(trial.first_window, trial.last_window, is_inner)) {
+            set_ups += !is_inner;
             change_phase(search.launches);
             begun = loop.step;
         }
+        trial.first_window = 0;
+    } else if (time > trial.ends_at && !trial.may_be_set_up) {
         trial.first_window = 0;
     }
 }
 
 static void put_on_trial(void)
 {
-    if (trial.loop != loop.number && set_ups < MAX_SET_UPS) {
+    if (trial.loop != loop.number || trial.micro_batches < loop.micro_batches) {
+        trial.micro_batches = loop.micro_batches;
         trial.loop = loop.number;
         trial.evidence = loop.evidence;
         trial.first_window = window_current;
+        trial.may_be_set_up = set_ups < MAX_SET_UPS;
         trial.found_at = found_at;
         trial.seen_at = now();
+        trial.ends_at = trial.seen_at + (loop.hands_over ? LONGEST_TRAINING_STEPS : LONGEST_STEPS);
     }
     trial.last_window = window_current;
 }
@@ -196,9 +223,10 @@ __attribute__((noinline)) static void begin_step(struct cushim_call *call, enum 
     if (boundary != BOUNDARY_STEP && (window_current || loop_events++ < MAX_LOOP_EVENTS)) {
         EVENT("loop", NUMBER("loop", loop.number), NUMBER("time_ns", now()),
               NUMBER("step", loop.step), NUMBER("launches_per_step", loop.period),
-              NUMBER("micro_batches", loop.micro_batches));
+              NUMBER("micro_batches", loop.has_optimizer ? 1 : loop.micro_batches));
     }
     uint64_t slow_time = config.of_kind[TRIGGER_SLOW_STEP] ? slow_time_step(boundary) : 0;
+    pace_note_step(boundary);
     count_step(boundary);
     quiet_until = UINT64_MAX;
     EACH_TRIGGER (trigger, window_triggers & of_steps()) {
@@ -258,6 +286,11 @@ uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_
         bool after = window && window != window_current;
         change_phase(search.launches + after);
         begun = boundary && !after;
+    }
+    if (boundary && window && window != numbered_window) {
+        numbered_window = window;
+        EVENT("step", NUMBER("window", window), NUMBER("step", loop.step),
+              NUMBER("time_ns", now()));
     }
     if (!window_triggers && !trial.first_window) {
         process_need_full_path(FOR_STEPS, false);

@@ -2,9 +2,7 @@
 
 #include "measure/steps/thresholds.h"
 
-/* Among thousands of kernels and pairs, a few come back at about one distance by chance. A cycle is
- * believed if this many landmarks agree on it, or if FLUKE_STREAK gaps in a row were equal. */
-#define MANY_LANDMARKS 4
+/* A cycle with few landmarks is still believed if this many gaps in a row were equal. */
 #define FLUKE_STREAK 3U
 /* This many landmarks are enough to tell how often most have come, and fit on the stack. */
 #define COUNTS_COMPARED 128
@@ -18,18 +16,16 @@
 #define TELLING_STREAK 3
 /* One or two kernels can repeat within any layer, so a loop of layers needs this many. */
 #define INNER_KERNELS 3
-
-#define EACH_KERNEL_SINCE(name, position)                                                          \
-    for (struct recurrence * (name) = recurrences; (name) < recurrences + recurrence_count;        \
-         (name)++)                                                                                 \
-        if ((name)->last > (position) && !(name)->is_pair)
+/* Kernels that came within this many turns' length before a loop began belong to the pass around
+ * it. A loop that goes on for this many turns is given the benefit of the doubt. */
+#define LATELY_TURNS 16
 
 static bool came_once(const struct recurrence *kernel, uint64_t start)
 {
     return kernel->count == 1 || kernel->last - kernel->gap <= start;
 }
 
-static bool is_landmark(const struct recurrence *kernel, const struct recurrence *candidate)
+bool survey_is_landmark(const struct recurrence *kernel, const struct recurrence *candidate)
 {
     return came_once(kernel, candidate->last - candidate->gap) && kernel->streak >= 2 &&
            ((kernel->was_alike && is_alike(kernel->gap, candidate->gap)) ||
@@ -71,12 +67,11 @@ static bool in_backward_pass(const struct recurrence *candidate, const struct si
 /* Chooses the landmark that was launched first, of those that have come about as often as most
  * have. One that has come more often is used outside the turns too, and one that has come less
  * often may disappear again. */
-static struct recurrence *choose_lead(struct recurrence *candidate)
+static struct recurrence *choose_lead(struct recurrence *candidate, landmark_test *is_landmark)
 {
     uint32_t counts[COUNTS_COMPARED];
     size_t known = 0;
-    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
-    {
+    EACH_KERNEL_SINCE (kernel, candidate->last - candidate->gap) {
         if (known < COUNT_OF(counts) && is_landmark(kernel, candidate)) {
             size_t at = known++;
             for (; at && counts[at - 1] > kernel->count; at--) {
@@ -86,8 +81,7 @@ static struct recurrence *choose_lead(struct recurrence *candidate)
         }
     }
     struct recurrence *lead = NULL;
-    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
-    {
+    EACH_KERNEL_SINCE (kernel, candidate->last - candidate->gap) {
         if (known && is_landmark(kernel, candidate) && kernel->count + 1 >= counts[known / 2] &&
             kernel->count <= counts[known / 2] + 1 && (!lead || kernel->first < lead->first)) {
             lead = kernel;
@@ -101,9 +95,8 @@ static uint32_t turns_so_far(const struct recurrence *candidate, const struct re
     /* A first turn that was unlike the rest is in no streak, but most landmarks were in it. */
     uint32_t turns = lead->streak + (lead != candidate);
     int votes = 0;
-    EACH_KERNEL_SINCE(kernel, candidate->last - candidate->gap)
-    {
-        if (is_landmark(kernel, candidate)) {
+    EACH_KERNEL_SINCE (kernel, candidate->last - candidate->gap) {
+        if (survey_is_landmark(kernel, candidate)) {
             uint32_t ahead = lead != candidate && kernel->last < lead->last;
             votes +=
                 kernel->count + ahead - (kernel == candidate && kernel == lead) > turns ? 1 : -1;
@@ -124,22 +117,25 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     uint32_t landmarks = 0;
     uint32_t strangers = 0;
     uint32_t inner_kernels = 0;
+    uint32_t passed_by = 0;
+    uint64_t lately = (uint64_t)(candidate->streak + LATELY_TURNS) * candidate->gap;
     /* Its kernels change, as when autotuning tries variants between the same few helpers. */
     bool changes = false;
-    EACH_KERNEL_SINCE(kernel, 0)
-    {
+    EACH_KERNEL_SINCE (kernel, 0) {
         all_kernels++;
         if (kernel->last <= start) {
+            passed_by += kernel->last + lately > candidate->last;
             continue;
         }
         survey.kernels++;
+        survey.has_optimizer |= kernel->is_optimizer;
         survey.known += loop && kernel->loop == loop;
         survey.known_earlier += loop > 1 && kernel->loop == loop - 1;
         inner_kernels += kernel->run_end > start && kernel->run < candidate->gap &&
                          INNER_SPAN_DIVISOR * (uint64_t)kernel->run >= candidate->gap;
         changes |= came_once(kernel, start) && kernel->streak + 1 < candidate->streak &&
                    kernel->streak < 2 * LONG_STREAK;
-        if (is_landmark(kernel, candidate)) {
+        if (survey_is_landmark(kernel, candidate)) {
             landmarks++;
         } else if (came_once(kernel, start)) {
             /* Once the streak is long, only kernels with a period of their own speak against it. */
@@ -158,38 +154,62 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     /* An unrelated thread takes over too, but seldom for as many launches twice. */
     bool alternates =
         candidate->was_equal && candidate->thread_gap + FEW_LAUNCHES <= candidate->gap;
+    survey.has_layers = inner_kernels >= INNER_KERNELS;
+    /* Most of the kernels that came just before are not in it, so it is plainly a small part of a
+     * pass that is still under way. */
+    if (passed_by > 2 * survey.kernels && !(survey.graph || survey.has_layers || alternates) &&
+        candidate->streak < LATELY_TURNS) {
+        return survey;
+    }
     if (candidate->telling >= TELLING_STREAK &&
         (survey.graph || (rich && (signs->wait > start || alternates)))) {
         survey.evidence = EVIDENCE_TELLS;
-    } else if (rich &&
-               (nests || (inner_kernels >= INNER_KERNELS && !in_backward_pass(candidate, signs)))) {
+    } else if (rich && (nests || (survey.has_layers && !in_backward_pass(candidate, signs)))) {
         survey.evidence = EVIDENCE_NESTS;
     } else if ((rich || !changes) && lasts(candidate, signs, survey.kernels, all_kernels)) {
         survey.evidence = EVIDENCE_LASTS;
     }
     if (survey.evidence) {
-        survey.lead = choose_lead(candidate);
+        survey.lead = choose_lead(candidate, survey_is_landmark);
         survey.turns = turns_so_far(candidate, survey.lead);
     }
     return survey;
 }
 
+struct survey survey_outer_turn(struct recurrence *candidate, const struct signs *signs,
+                                landmark_test *is_landmark)
+{
+    uint64_t start = candidate->last - candidate->gap;
+    struct survey survey = {
+        .evidence = EVIDENCE_TELLS,
+        .lead = choose_lead(candidate, is_landmark),
+        .graph = signs->graph > start,
+        .hands_over = signs->hand_over > start,
+        .has_layers = true,
+    };
+    survey.turns = survey.lead->count - (survey.lead == candidate);
+    EACH_KERNEL_SINCE (kernel, start) {
+        survey.kernels++;
+        survey.has_optimizer |= kernel->is_optimizer;
+    }
+    return survey;
+}
+
 /* The tail kernels are the landmarks in the last quarter of the way from the lead to the last. */
-void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop)
+void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop,
+                   landmark_test *is_landmark)
 {
     uint64_t period = candidate->gap;
     uint64_t start = candidate->last - period;
     uint64_t latest = 0;
-    EACH_KERNEL_SINCE(kernel, start)
-    {
+    EACH_KERNEL_SINCE (kernel, start) {
         uint64_t offset = (kernel->last + period - lead->last) % period;
         latest = is_landmark(kernel, candidate) && offset > latest ? offset : latest;
     }
     for (unsigned i = 0; i < recurrence_count; i++) {
         recurrences[i].part = PART_NONE;
     }
-    EACH_KERNEL_SINCE(kernel, start)
-    {
+    EACH_KERNEL_SINCE (kernel, start) {
         uint64_t offset = (kernel->last + period - lead->last) % period;
         kernel->loop = loop;
         if (is_landmark(kernel, candidate) && 4 * offset >= 3 * latest) {

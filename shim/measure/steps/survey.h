@@ -14,6 +14,7 @@ struct signs {
     uint64_t hand_over; /* The launch before was another thread's. */
     uint64_t telling;   /* Any of the above happened, other than an upload. */
     uint64_t new_kernel;
+    uint32_t waits; /* This is no position, but how many launches have followed a wait. */
 };
 
 /* Why a cycle is taken for the step, from the weakest reason to the strongest: it only lasts, it
@@ -30,11 +31,22 @@ struct survey {
     uint32_t turns;         /* How many will have ended at the lead's next or present launch. */
     bool graph;
     bool hands_over;
+    bool has_layers;
+    bool has_optimizer; /* by the name of one of its kernels */
 };
+
+/* Whether a kernel comes once in each of the candidate's turns. */
+typedef bool landmark_test(const struct recurrence *kernel, const struct recurrence *candidate);
+/* This one goes by the kernel's distances. */
+landmark_test survey_is_landmark;
 
 /* The candidate must be the kernel that was just launched. `loop` is the current loop's number, or
  * 0 if there is none, and `nests` says that the current loop lies inside the candidate's turn. */
 struct survey survey_turn(struct recurrence *candidate, const struct signs *signs, uint32_t loop,
                           bool nests);
+/* The same for a candidate that outer.c has found to be the step. */
+struct survey survey_outer_turn(struct recurrence *candidate, const struct signs *signs,
+                                landmark_test *is_landmark);
 /* Puts the turn's kernels in this loop, and chooses its tail kernels. */
-void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop);
+void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop,
+                   landmark_test *is_landmark);

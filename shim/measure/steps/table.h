@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "measure/steps/thresholds.h"
 
-/* This many kernels fit in 2 MiB, and leave half of the hash table's slots free. */
+/* This many kernels fit in 2.3 MiB, and leave half of the hash table's slots free. */
 #define MAX_RECURRENCES 16384
 #define SLOT_BITS 15
 /* Longer gaps are cut to this, so that small multiples of a gap fit in 32 bits. */
@@ -24,11 +24,14 @@ struct recurrence {
     uint64_t key;  /* The kernel's handle, or for a pair a hash of it and of what preceded it. */
     uint64_t last; /* The position of its latest launch. */
     uint32_t gap;
+    uint32_t gap_before;
     uint32_t streak; /* How many gaps in a row were alike, overall or within its thread. */
     uint32_t loop;   /* The number of the newest loop that it was in. */
     uint32_t count;
     uint8_t part;
     bool is_pair;
+    bool is_optimizer;
+    uint32_t loops; /* The set of loops that it was in; see outer.h. */
     /* The fields below are not updated while the kernel is in a loop that goes on. */
     bool was_alike; /* Its last two gaps were alike, counted among all launches. */
     bool was_equal;
@@ -36,6 +39,8 @@ struct recurrence {
     uint32_t telling; /* How many gaps in a row had a wait, a graph launch or a hand-over. */
     struct in_thread thread_last;
     uint32_t thread_gap; /* Its gap among its own thread's launches, or 0 if it changed threads. */
+    uint32_t waits;      /* How many its latest gap had. */
+    uint32_t waits_before; /* How many the program had made by its latest launch. */
     uint32_t first_gap;
     uint32_t opening[4]; /* The streak's first three gaps, and then its latest. */
     uint32_t long_gap;   /* Its latest gap that was longer than a step. */
@@ -48,6 +53,11 @@ struct recurrence {
 extern struct recurrence recurrences[MAX_RECURRENCES];
 extern unsigned recurrence_count;
 extern uint16_t recurrence_slots[1 << SLOT_BITS]; /* Each is an index plus one, or 0. */
+
+#define EACH_KERNEL_SINCE(name, position)                                                          \
+    for (struct recurrence * (name) = recurrences; (name) < recurrences + recurrence_count;        \
+         (name)++)                                                                                 \
+        if ((name)->last > (position) && !(name)->is_pair)
 
 static inline uint16_t *recurrence_slot(uint64_t key)
 {
@@ -97,6 +107,7 @@ static inline uint32_t recurrence_update(struct recurrence *kernel, uint64_t pos
     kernel->telling = (telling > before) * (goes_on * kernel->telling + 1);
     kernel->exact = (goes_on & equal) * kernel->exact + 1;
     kernel->first_gap = kernel->first_gap ? kernel->first_gap : gap;
+    kernel->gap_before = kernel->gap;
     kernel->gap = gap;
     kernel->thread_gap = thread_gap;
     kernel->opening[streak < 4 ? streak - 1 : 3] = gap;

@@ -38,3 +38,15 @@
  * or, if it has few kernels, than autotuning makes trials. */
 #define RICH_LASTS_TURNS 256
 #define PLAIN_LASTS_TURNS 4096
+
+/* A cycle lies around another only if it is at least this many halves as long, which is well beyond
+ * what changing shapes do to one cycle's length. */
+#define OUTER_PERIOD_HALVES 3
+
+/* Two turns are of one cycle if the kernels that only one of them has are at most a turn's kernels
+ * divided by this. */
+#define SAME_KERNELS_DIVISOR 4
+
+/* Among thousands of kernels, a few come back at about one distance by chance. A cycle is believed
+ * at once if this many come once in each of its turns. */
+#define MANY_LANDMARKS 4

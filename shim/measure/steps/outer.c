@@ -1,0 +1,108 @@
+#include "measure/steps/outer.h"
+
+#include "measure/steps/thresholds.h"
+
+static struct inner {
+    struct inner_turn turn;
+    uint32_t thread; /* that launches its lead */
+} inners[LOOPS_REMEMBERED];
+
+/* Returns the set of loops that have most of their kernels among those launched after `start`. */
+static uint32_t loops_since(uint64_t start)
+{
+    uint32_t present[LOOPS_REMEMBERED] = {0};
+    EACH_KERNEL_SINCE (kernel, start) {
+        for (uint32_t rest = kernel->loops; rest; rest &= rest - 1) {
+            present[__builtin_ctz(rest)]++;
+        }
+    }
+    uint32_t set = 0;
+    for (uint32_t i = 0; i < LOOPS_REMEMBERED; i++) {
+        set |= present[i] && 3 * present[i] >= 2 * inners[i].turn.kernels ? bit_of_loop(i) : 0;
+    }
+    return set;
+}
+
+static bool is_much_longer(uint64_t length, uint64_t period)
+{
+    return 2 * length >= OUTER_PERIOD_HALVES * period;
+}
+
+uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn, uint32_t thread)
+{
+    uint32_t own = bit_of_loop(number);
+    EACH_KERNEL_SINCE (kernel, 0) {
+        bool belongs = kernel->last > start;
+        kernel->loops = belongs ? kernel->loops | own : kernel->loops & ~own;
+        turn.kernels += belongs;
+        turn.has_optimizer |= belongs && kernel->is_optimizer;
+    }
+    inners[number % LOOPS_REMEMBERED] = (struct inner){turn, thread};
+    uint32_t inside = 0;
+    for (uint32_t rest = loops_since(start); rest; rest &= rest - 1) {
+        const struct inner_turn *other = &inners[__builtin_ctz(rest)].turn;
+        if (other->kernels < turn.kernels && is_much_longer(turn.launches, other->launches)) {
+            inside |= rest & -rest;
+        }
+    }
+    return inside;
+}
+
+bool outer_is_landmark(const struct recurrence *kernel, const struct recurrence *candidate)
+{
+    uint64_t middle = candidate->last - candidate->gap;
+    uint64_t start = middle - candidate->gap_before;
+    uint64_t previous = kernel->last - kernel->gap;
+    return kernel->count >= 2 && kernel->last > middle && previous <= middle && previous > start &&
+           (kernel->count == 2 || previous - kernel->gap_before <= start);
+}
+
+/* An epoch holds evaluation's loop as well as training's, and must be judged against the latter. */
+static const struct inner *richest_loop_since(uint64_t start)
+{
+    const struct inner *richest = NULL;
+    for (uint32_t rest = loops_since(start); rest; rest &= rest - 1) {
+        const struct inner *inner = &inners[__builtin_ctz(rest)];
+        richest = !richest || inner->turn.kernels > richest->turn.kernels ? inner : richest;
+    }
+    return richest;
+}
+
+bool outer_is_step(const struct recurrence *candidate)
+{
+    uint64_t middle = candidate->last - candidate->gap;
+    const struct inner *inner = richest_loop_since(middle);
+    if (!inner || !is_much_longer(candidate->gap, inner->turn.launches) ||
+        !is_much_longer(candidate->gap_before, inner->turn.launches)) {
+        return false;
+    }
+    struct outer_turn turn = {
+        .launches = candidate->gap,
+        .launches_before = candidate->gap_before,
+        .waits = candidate->waits,
+    };
+    uint32_t kernels = 0;
+    uint32_t changed = 0;
+    uint32_t strangers = 0;
+    EACH_KERNEL_SINCE (kernel, middle - candidate->gap_before) {
+        kernels += kernel->last > middle;
+        if (kernel->last <= middle || kernel->first > middle) {
+            changed++;
+        } else if (!(kernel->loops & bit_of_loop((uint32_t)(inner - inners)))) {
+            bool is_landmark = outer_is_landmark(kernel, candidate);
+            turn.own_kernels++;
+            turn.own_landmarks += is_landmark;
+            turn.own_elsewhere += kernel->thread_last.thread != inner->thread;
+            turn.own_optimizers += kernel->is_optimizer;
+            strangers += !is_landmark && kernel->last - kernel->gap <= middle;
+        }
+    }
+    /* A kernel that comes twice in a step, or with some shapes only, has the others against it. */
+    bool is_cycle = SAME_KERNELS_DIVISOR * changed <= kernels && turn.own_landmarks > 2 * strangers;
+    /* In the first pass those others have yet to come back, so its two halves must be more alike.
+     */
+    bool no_fluke = candidate->count > 3 ? turn.own_landmarks >= MANY_LANDMARKS || !changed
+                                         : turn.own_landmarks >= MANY_LANDMARKS &&
+                                               SAME_KERNELS_DIVISOR * changed <= turn.own_kernels;
+    return is_cycle && no_fluke && cushim_outer_is_step(&inner->turn, &turn);
+}

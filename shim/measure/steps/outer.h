@@ -1,0 +1,24 @@
+/* Looks for the cycle around the loops that have been found, which may be the true step. It goes by
+ * the order of kernels and not by their distances, so that the inner loops' lengths may vary. Call
+ * it under the lock of steps.c. */
+#pragma once
+
+#include "measure/steps/survey.h"
+#include "measure/steps/verdict.h"
+
+/* Loops are remembered by their numbers modulo this, so that a set of them fits in 32 bits. */
+#define LOOPS_REMEMBERED 32
+
+static inline uint32_t bit_of_loop(uint32_t number)
+{
+    return UINT32_C(1) << number % LOOPS_REMEMBERED;
+}
+
+/* Remembers a loop, whose kernels are those launched after `start`. It fills in the facts about
+ * them, and returns the set of earlier loops that lie inside this one. */
+uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn, uint32_t thread);
+
+/* The candidate has just been launched, for at least the third time. Returns whether its last turn
+ * is the step. */
+bool outer_is_step(const struct recurrence *candidate);
+landmark_test outer_is_landmark;
