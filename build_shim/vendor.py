@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from cushim.build_shim.folder import MANIFEST, Proxies, digests_in
+from cushim.build_shim.folder import MANIFEST, NEWEST_DRIVER, Proxies, digests_in
 from cushim.build_shim.generate import copy_to
 from cushim.errors import CushimError
 from cushim.generator.sources import LICENCE
@@ -35,7 +35,8 @@ def dockerfile_lines(source: str) -> str:
 def vendor(proxies: Proxies, cupti: Cupti | None, target: Path) -> Proxies:
     try:
         with tempfile.TemporaryDirectory(prefix="cushim-vendor-") as scratch:
-            folder = Path(shutil.copytree(proxies.path, Path(scratch, "new"), symlinks=True))
+            folder = Path(shutil.copytree(proxies.path, Path(scratch, "new")))
+            _open_to_all(folder)  # The package may be installed read-only.
             _add_files(folder, cupti)
             manifest = proxies.manifest | {"sha256": digests_in(folder)}
             facts = {"cupti": cupti.release if cupti else None}
@@ -54,6 +55,10 @@ def vendor(proxies: Proxies, cupti: Cupti | None, target: Path) -> Proxies:
 
 def _add_files(folder: Path, cupti: Cupti | None) -> None:
     (folder / MANIFEST).unlink()
+    (folder / NEWEST_DRIVER).unlink(missing_ok=True)
+    # A wheel cannot hold this link, and elsewhere it has been copied as a file.
+    (folder / "lib/libcuda.so").unlink(missing_ok=True)
+    (folder / "lib/libcuda.so").symlink_to("libcuda.so.1")
     for name in ("bin", "licenses"):
         (folder / name).mkdir()
     shutil.copyfile(folder / "src/cushim-run", folder / "bin/cushim-run")
@@ -70,6 +75,7 @@ def _add_files(folder: Path, cupti: Cupti | None) -> None:
 
 def _open_to_all(folder: Path) -> None:
     """An image is often built by one user and run by another, so the umask must not decide."""
+    folder.chmod(0o755)
     for path in folder.rglob("*"):
         runs = path.is_dir() or path.relative_to(folder).parts[0] in ("bin", "lib")
         path.chmod(0o755 if runs else 0o644)

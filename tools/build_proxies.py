@@ -62,10 +62,8 @@ def build(target: Path, machine: str, work: Path) -> None:
     build_proxies(read_api(apis / NEWEST_DRIVER), runtimes, draft, compiler, choices.parent)
     shutil.copy(apis / NEWEST_DRIVER, draft)
 
-    # A wheel holds no links; `wrap` makes this one.
+    # A wheel holds no links; `wrap` and `vendor` make this one.
     (draft / "lib" / "libcuda.so").unlink()
-    (draft / "lib" / "cushim-launcher").unlink()
-    shutil.rmtree(draft / "src")
     manifest = json.loads((draft / MANIFEST).read_text())
     kept = {name: digest for name, digest in manifest["sha256"].items() if (draft / name).exists()}
     (draft / MANIFEST).write_text(json.dumps(manifest | {"sha256": kept}) + "\n")

@@ -45,12 +45,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def list_libraries(proxies: Proxies) -> None:
+    for library in (proxies.manifest["driver"], *proxies.manifest["runtimes"]):
+        print(f"  {proxies.path / library['file']}  ({len(library['entry_points'])} entry points)")
+
+
 def describe(headers: Headers, proxies: Proxies, *, was_cached: bool) -> None:
     manifest = proxies.manifest
     state = "were already built" if was_cached else "built"
     print(f"Proxies for CUDA {headers.version} {state}, from {headers.origin}:")
-    for library in (manifest["driver"], *manifest["runtimes"]):
-        print(f"  {proxies.path / library['file']}  ({len(library['entry_points'])} entry points)")
+    list_libraries(proxies)
     if not manifest["runtimes"]:
         print("There is no runtime proxy: it needs a libcudart near these headers.")
     if not headers.complete and "cuProfilerStart" not in manifest["driver"]["entry_points"]:
