@@ -40,6 +40,8 @@ _CUPTI_RELEASES = {
 _OLDEST_CUPTI = CudaVersion(11, 8)
 _BLACKWELL = 10  # compute capability
 _CUPTI_FOR_BLACKWELL = CudaVersion(12, 8)
+_TURING = [7, 5]  # compute capability
+_LAST_BEFORE_TURING = CudaVersion(12, 9)  # CUDA 13 dropped those GPUs, which its driver still runs.
 _ANY_DRIVER = CudaVersion(99, 0)
 _PROBES_AT_ONCE = 8
 
@@ -75,7 +77,10 @@ def survey_libraries(
         add(*each)
     if driver:
         add("libcuda", driver, "elsewhere")["chosen"] = _why_driver(driver)
-    if cupti := _choose_cupti(shim, cuda or _ANY_DRIVER):
+    # The test kernel runs on the first GPU.
+    is_old = bool(gpus) and gpus[0]["capability"] < _TURING
+    newest = min(cuda or _ANY_DRIVER, _LAST_BEFORE_TURING if is_old else _ANY_DRIVER)
+    if cupti := _choose_cupti(shim, newest):
         add("libcupti", cupti, "elsewhere")["chosen"] = _why_cupti(cupti)
     if runtime := os.environ.get("CUSHIM_REAL_LIBCUDART"):
         add("libcudart", runtime, "elsewhere")["chosen"] = "CUSHIM_REAL_LIBCUDART names it"
@@ -94,6 +99,11 @@ def survey_libraries(
             else:
                 library["cuda"] = str(version)
                 library["unfit"] = _misfit(library["kind"], version, cuda, gpus)
+                is_refused = (
+                    library["kind"] == "libcupti" and is_old and version.major > newest.major
+                )
+                if is_refused and not os.environ.get("CUSHIM_CUPTI"):
+                    library["chosen"] = None
     return libraries
 
 
@@ -116,7 +126,7 @@ def _why_cupti(path: str) -> str:
     if os.environ.get("CUSHIM_CUPTI"):
         reason = "CUSHIM_CUPTI names it"
     elif _is_same(path, core.find_library(os.path.basename(path)) or ""):
-        reason = "the best major for the driver on the library path"
+        reason = "the best major for the driver and the GPU on the library path"
     else:
         reason = "first in the search of CUSHIM_CUPTI_FOLDERS, wheels, conda and the toolkit"
     return f"{reason}; a program's own comes before it"
@@ -125,6 +135,10 @@ def _why_cupti(path: str) -> str:
 def _misfit(
     kind: str, version: CudaVersion, cuda: CudaVersion | None, gpus: Sequence[Gpu]
 ) -> str | None:
+    if kind == "libcupti" and version.major > _LAST_BEFORE_TURING.major:
+        for gpu in gpus:
+            if gpu["capability"] < _TURING:
+                return f"{gpu['name']} needs CUPTI 12 or earlier, as in cushim[cu12]"
     if kind != "libcuda" and cuda and version.major > cuda.major:
         return f"{NEEDS_NEWER_DRIVER}, for CUDA {version.major}; this one is for {cuda}"
     if kind == "libcupti" and version < _OLDEST_CUPTI:

@@ -60,6 +60,19 @@ def test_a_healthy_machine(lab):
     assert (found["trial"]["kernels"], found["trial"]["gpu_ns"]) == (1, 1000)
 
 
+@pytest.mark.parametrize("has_12", [True, False])
+def test_a_gpu_before_turing_gets_cupti_12_from_a_driver_for_13(lab, has_12):
+    folders = [*lab.libraries, *([build.cupti("12.8")] if has_12 else [])]
+    path = ":".join(map(str, folders))
+    found = diagnose(lab, FAKE_CAPABILITY=70, LD_LIBRARY_PATH=path, CUDA_HOME=lab.folder)
+    cuptis = [each for each in found["libraries"] if each["kind"] == "libcupti"]
+    newer = [each for each in cuptis if each["cuda"] == "13.0"]
+    assert newer and not any(each["chosen"] for each in newer)
+    assert all("cushim[cu12]" in each["unfit"] for each in newer)
+    assert not has_12 or chosen(found, "libcupti")["cuda"] == "12.8"
+    assert "cu13" not in json.dumps(found["findings"]).replace("nvidia/cu13", "")
+
+
 def test_the_text_shows_the_same_and_leaves_nothing_behind(lab):
     (temporary := lab.folder / "100%p").mkdir()
     users = {"CUSHIM_OUTPUT": "mine", "CUSHIM_START": "launch:9", "CUSHIM_RANKS": "3"}

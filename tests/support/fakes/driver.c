@@ -163,10 +163,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     ENTER(INIT);
     REQUIRE_DEVICE(device);
     int which = (int)attribute;
-    *value = which >= FAKE_CHECKSUM && which < FAKE_COUNTERS_END     ? (int)COUNTER(which)
-             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
-             : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 132
-                                                                     : 0;
+    *value = which >= FAKE_CHECKSUM && which < FAKE_COUNTERS_END ? (int)COUNTER(which)
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+                 ? setting("FAKE_CAPABILITY", 90) / 10
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+                 ? setting("FAKE_CAPABILITY", 90) % 10
+             : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132
+                                                                 : 0;
     return CUDA_SUCCESS;
 }
 
