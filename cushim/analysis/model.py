@@ -16,5 +16,6 @@ class Process(Header, Figures):
 class Report(TypedDict):
     format: int
     warnings: list[str]
+    notes: list[str]
     findings: list[JobFinding]
     processes: list[Process]

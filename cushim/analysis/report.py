@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cushim.analysis.findings.job import job_findings
+from cushim.analysis.findings.peers import rank_notes
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import REPORT_FORMAT, Process, Report
 from cushim.analysis.process import analyse
@@ -30,6 +31,7 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
     return Report(
         format=REPORT_FORMAT,
         warnings=inputs.problems,
+        notes=rank_notes(processes),
         findings=job_findings(processes),
         processes=processes,
     )

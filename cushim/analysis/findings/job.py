@@ -3,19 +3,20 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypedDict
 
 from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
+from cushim.analysis.findings.peers import Member, find_peers, have_own_ranks
 from cushim.analysis.findings.words import MIN_SHARE
 from cushim.analysis.names.kinds import COMMUNICATION
 from cushim.analysis.steps.model import StepsRow
-from cushim.text import duration, percent, runs
+from cushim.text import duration, listed, percent, printable, runs
+
+_NAMED = 4
 
 
-class _Process(TypedDict):
+class _Process(Member):
     """The keys of a report's process that are compared here."""
 
-    rank: int | None
     steps: StepsRow | None
     time: TimeSplit | None
     findings: list[Finding]
@@ -42,14 +43,8 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
 
 
 def _peers(processes: Sequence[_Process]) -> dict[int, TimeSplit]:
-    """The ranks of one job, by position. A repeated rank means several jobs, and so no peers."""
-    peers = {
-        position: process["time"]
-        for position, process in enumerate(processes)
-        if process["time"] and process["rank"] is not None
-    }
-    distinct = {processes[position]["rank"] for position in peers}
-    return peers if len(distinct) == len(peers) > 1 else {}
+    splits = {at: split for at in find_peers(processes) if (split := processes[at]["time"])}
+    return splits if len(splits) > 1 else {}
 
 
 def _slow_ranks(
@@ -79,20 +74,31 @@ def _slow_ranks(
         return []
 
     split, share = peers[slow[0]], own[slow[0]] - usual
-    ranks = runs(processes[at]["rank"] or 0 for at in slow)
+    if have_own_ranks([processes[at] for at in peers]):
+        one, several, first = "rank", "Ranks", str(processes[slow[0]]["rank"])
+        names = runs(processes[at]["rank"] or 0 for at in slow)
+    else:
+        hosts = {processes[at]["host"] for at in peers}
+        pids = [
+            f"{processes[at]['pid']}" + f" on {printable(processes[at]['host'])}" * (len(hosts) > 1)
+            for at in slow
+        ]
+        one, several, first, names = "process", "Processes", pids[0], listed(pids, _NAMED)
     mine, theirs = (duration(each * split["time_ns"]) for each in (own[slow[0]], usual))
     if len(communicating) > 1:
         text = (
-            f"Rank {processes[slow[0]]['rank']} spends {mine}{' per step' * bool(split['steps'])} "
-            f"outside communication, and a usual rank {theirs}. The others wait for it "
+            f"{one.title()} {first} spends {mine}{' per step' * bool(split['steps'])} "
+            f"outside communication, and a usual {one} {theirs}. The others wait for it "
             f"{percent(share)} of the time."
         )
     else:
-        text = f"A step takes rank {processes[slow[0]]['rank']} {mine}, and a usual rank {theirs}."
+        text = f"A step takes {one} {first} {mine}, and a usual {one} {theirs}."
     return [
         JobFinding(
             kind="slow_rank",
-            title=f"Rank {ranks} is slow" if len(slow) == 1 else f"Ranks {ranks} are slow",
+            title=f"{one.title()} {names} is slow"
+            if len(slow) == 1
+            else f"{several} {names} are slow",
             text=text,
             advice="Compare its input, its share of the work and its clocks with the others'.",
             saving_ns=share * split["time_ns"],

@@ -181,7 +181,7 @@ def _warnings(report: Report) -> Iterator[str]:
     for process in report["processes"]:
         for text in process["warnings"]:
             owners[text].append(process)
-    texts = list(report["warnings"])
+    texts = [*report["warnings"], *report["notes"]]
     for text, own in owners.items():
         who = process_label(own[0]) if len(own) == 1 else counted(len(own), "process")
         texts.append(f"{who}: {text}" if len(report["processes"]) > 1 else text)

@@ -11,6 +11,7 @@ from cushim.text import clip, counted, printable
 
 def render_table(report: Report, width: int, top: int | None) -> str:
     paragraphs = [[f"Warning: {printable(text)}" for text in report["warnings"]]]
+    paragraphs.append([f"Note: {text}" for text in report["notes"]])
     paragraphs.append(list(finding_lines(report, width)))
     for process in report["processes"]:
         paragraphs.append(list(_overview(process, width)))

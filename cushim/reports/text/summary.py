@@ -35,6 +35,7 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
     processes = report["processes"]
     lines = [
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
+        *(f"Note: {text}" for text in report["notes"]),
         *(line for section in SECTIONS for line in section.summary(processes, width)),
         *finding_lines(report, width),
         *(f"Warning: {printable(text)}" for text in report["warnings"]),
