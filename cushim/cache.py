@@ -13,7 +13,7 @@ from cushim.errors import CushimError
 def cache_root() -> Path:
     """CUSHIM_CACHE_DIR, or cushim's folder in the XDG cache. It may not exist yet."""
     if chosen := os.environ.get("CUSHIM_CACHE_DIR"):
-        return Path(chosen).absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cushim")
 
 

@@ -24,8 +24,8 @@ class Numbers:
     def __init__(self, text: str) -> None:
         self._text = text
         self._runs = []
-        for word in text.split(","):
-            match = _NUMBERS.fullmatch(word.strip())
+        for word in re.split(r"[,\s]+", re.sub(r"\s*-\s*", "-", text).strip(", \t")):
+            match = _NUMBERS.fullmatch(word)
             run = match and range(
                 int(match[1]), int(match[3] or (_NO_END if match[2] else match[1])) + 1
             )

@@ -5,9 +5,10 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from cushim import __version__
-from cushim.errors import CushimError
+from cushim.errors import CushimError, explain_shortage
 
 # Only the chosen command's module is imported, so that `wrap` starts the program promptly.
 # Those modules import what needs NumPy where they use it, so that `--help` is prompt too.
@@ -41,6 +42,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         if name == chosen:
+            # A shell leaves the ~ of `--output=~/a` to us.
+            command.register("type", Path, lambda text: Path(os.path.expanduser(text)))
             module = importlib.import_module(f"cushim.cli.{module_name}")
             module.configure(command)
             command.set_defaults(run=module.run)
@@ -63,4 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Keep the interpreter's last flush quiet.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
+    except OSError as error:
+        if not (shortage := explain_shortage(error)):
+            raise
+        print(f"cushim: {shortage}", file=sys.stderr)
+        return 1
     return status

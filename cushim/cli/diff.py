@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             name, metavar=name.upper(), type=Path, help="a folder of recordings, or one file"
         )
-    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument("--format", type=str.lower, choices=("table", "json"), default="table")
     add_text_output(parser)
     parser.add_argument(
         "--fail-over",
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--fail-on",
+        type=str.lower,
         choices=("gpu", "step"),
         help="which time: that of the GPU's work (the default), or of the whole step",
     )
@@ -40,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _share(text: str) -> float:
     # A bare 0.05 could mean either of two things, and a gate must not guess.
-    if not re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)%", text, re.ASCII):
+    if not re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?%", text, re.ASCII):
         raise argparse.ArgumentTypeError(f"{text!r} is not a percentage; write it as 5%")
     return float(text[:-1]) / 100
 

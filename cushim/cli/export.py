@@ -24,7 +24,7 @@ A name that ends in .gz gets gzip.
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EPILOG
     add_paths(parser)
-    parser.add_argument("--format", choices=_FORMATS, required=True)
+    parser.add_argument("--format", type=str.lower, choices=_FORMATS, required=True)
     parser.add_argument(
         "-o",
         "--output",

@@ -20,14 +20,15 @@ from cushim.reports.output import STDOUT, refuse_recording, write_text
 if TYPE_CHECKING:
     from cushim.analysis.model import Report
 
-_BY_SUFFIX = {".json": "json", ".csv": "csv", ".html": "html"}
+_BY_SUFFIX = {".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument(
         "--format",
-        choices=("table", *_BY_SUFFIX.values()),
+        type=str.lower,
+        choices=("table", *dict.fromkeys(_BY_SUFFIX.values())),
         help="default: what the name of -o says, or table. html is one page that works offline",
     )
     add_text_output(parser)
@@ -66,7 +67,7 @@ def _render(report: "Report", args: argparse.Namespace) -> tuple[str, list[str]]
         return render_table(report, *table_size(args)), []
     if args.format == "json":
         return render_json(report, args.top or None), report["warnings"]
-    return render_csv(report, args.top or None), report["warnings"] + [
+    return render_csv(report, args.top or None), report["warnings"] + report["notes"] + [
         f"{process_label(process)}: {warning}"
         for process in report["processes"]
         for warning in process["warnings"]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +12,11 @@ from cushim.recording.chunks import TooShortError, UnreadableError
 from cushim.recording.events import Event, number, optional_number
 from cushim.recording.format import SUFFIX
 from cushim.recording.header import require_process
+from cushim.recording.packed import GZIP_SUFFIX, needs_unpacking
 
-_FILE_NAME = re.compile(rf"(.*?)(?:\.part(\d+))?{re.escape(SUFFIX)}", re.DOTALL)
+_FILE_NAME = re.compile(
+    rf"(.*?)(?:\.part(\d+))?{re.escape(SUFFIX)}(?:{re.escape(GZIP_SUFFIX)})?", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def find(paths: Sequence[Path]) -> Found:
     for file in files.values():
         families[Path(os.path.realpath(file.parent), _stem_and_part(file)[0])].append(file)
     for family in families.values():
-        _add_family(sorted(family, key=_stem_and_part), found)
+        in_order = sorted(family, key=lambda file: (_stem_and_part(file), file.name))
+        _add_family(in_order, found)
     found.sources.sort(key=_order)
     return found
 
@@ -73,31 +77,45 @@ def _files_of(path: Path, problems: list[str]) -> list[Path]:
         return [path, *_siblings(path)]
 
     errors: list[OSError] = []
-    files = sorted(
-        Path(folder, name)
-        for folder, _, names in os.walk(path, onerror=errors.append)
-        for name in names
-        if name.endswith(SUFFIX)
-    )
+    every = sorted(_walk(path, errors))
+    files = [file for file in every if _FILE_NAME.fullmatch(file.name)]
     problems += [f"cannot read {error.filename}: {error.strerror}" for error in errors]
+    archives = [file for file in every if needs_unpacking(file.name)]
+    problems += [
+        f"{each} is packed; unpack it first" for each in archives if each.stem.endswith(SUFFIX)
+    ]
     if not files and not errors:
-        problems.append(
-            f"{path} holds no recording (*{SUFFIX}); a process writes one only if it "
-            "initialises CUDA through the proxy"
+        why = (
+            f"if {archives[0].name} has some, unpack it first"
+            if archives
+            else "a process writes one only if it initialises CUDA through the proxy"
         )
+        problems.append(f"{path} holds no recording (*{SUFFIX}); {why}")
     return files
 
 
+def _walk(top: Path, errors: list[OSError]) -> Iterator[Path]:
+    """Follows links, but enters no folder twice, and none that holds `top`."""
+    seen = {str(above) for above in Path(os.path.realpath(top)).parents}
+    for folder, below, names in os.walk(top, onerror=errors.append, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
+        yield from (Path(folder, name) for name in names)
+
+
 def _siblings(path: Path) -> list[Path]:
-    if path.suffix != SUFFIX:
+    if not _FILE_NAME.fullmatch(path.name):
         return []
     stem = _stem_and_part(path)[0]
     try:
         names = os.listdir(path.parent)
     except OSError:
         return []
-    alike = (path.with_name(name) for name in names if name.startswith(stem))
-    return [file for file in alike if file.suffix == SUFFIX and _stem_and_part(file)[0] == stem]
+    alike = (name for name in names if name.startswith(stem) and _FILE_NAME.fullmatch(name))
+    return [file for file in map(path.with_name, alike) if _stem_and_part(file)[0] == stem]
 
 
 def _add_family(files: list[Path], found: Found) -> None:
@@ -113,7 +131,10 @@ def _add_family(files: list[Path], found: Found) -> None:
             if not just_begun and not just_deleted:
                 errors.append(str(error))
         else:
-            sources[process.get("id", "")].parts.append(Part(file, process))
+            parts = sources[process.get("id", "")].parts
+            # `gzip --keep` leaves a file beside its packed copy.
+            if not (parts and file.name == parts[-1].path.name + GZIP_SUFFIX):
+                parts.append(Part(file, process))
     found.sources += sources.values()
     if len(sources) == 1:
         found.sources[-1].damage += errors

@@ -9,10 +9,19 @@ _First = TypeVar("_First")
 _Second = TypeVar("_Second")
 
 
+def _begin(pool: ThreadPoolExecutor, work: Callable[[], _First]) -> Callable[[], _First]:
+    """What gives the result. If no thread can be started, that does the work itself."""
+    try:
+        return pool.submit(work).result
+    except RuntimeError:
+        pool.shutdown(cancel_futures=True)
+        return work
+
+
 def both(first: Callable[[], _First], second: Callable[[], _Second]) -> tuple[_First, _Second]:
     with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(second)
-        return first(), other.result()
+        other = _begin(pool, second)
+        return first(), other()
 
 
 def ahead(items: Iterable[_First]) -> Iterator[_First]:
@@ -23,7 +32,7 @@ def ahead(items: Iterable[_First]) -> Iterator[_First]:
         return list(islice(remaining, 1))
 
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(make)
-        while made := coming.result():
-            coming = pool.submit(make)
+        coming = _begin(pool, make)
+        while made := coming():
+            coming = _begin(pool, make)
             yield made[0]

@@ -15,6 +15,7 @@ from cushim.recording import format as fmt
 from cushim.recording.chunks import Chunk, UnreadableError, Walk
 from cushim.recording.events import Event, number, parse_event
 from cushim.recording.find import Part, Source
+from cushim.recording.packed import open_part
 from cushim.recording.tables import Column
 
 # Small chunks are decoded together, in batches that stay within the processor's cache.
@@ -71,7 +72,7 @@ def scan(source: Source, open_files: ExitStack) -> Scan:
     walks = []
     for part in source.parts:
         try:
-            walks.append(Walk(open_files.enter_context(part.path.open("rb")), part.path))
+            walks.append(Walk(open_files.enter_context(open_part(part.path)), part.path))
         except FileNotFoundError:
             if part is source.parts[-1]:
                 raise

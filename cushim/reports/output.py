@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from cushim.errors import CushimError, UsageError
 from cushim.recording.format import MAGIC, SUFFIX
+from cushim.recording.packed import GZIP_SUFFIX
 from cushim.text import printable
 
 STDOUT = Path("-")
@@ -28,7 +29,7 @@ def refuse_recording(path: Path) -> None:
 
 def _is_recording(path: Path) -> bool:
     real = os.path.realpath(path)
-    if path.suffix == SUFFIX or real.endswith(SUFFIX):
+    if any(name.removesuffix(GZIP_SUFFIX).endswith(SUFFIX) for name in (path.name, real)):
         return True
     try:
         if not os.path.isfile(real):
