@@ -1,4 +1,4 @@
-"""Numbers that Python and the shim must agree on. Their one home is a header of the shim."""
+"""Numbers and names that Python and the shim must agree on. Their one home is a C header."""
 
 import re
 from pathlib import Path
@@ -14,3 +14,9 @@ def constants_of(header: str) -> dict[str, int]:
     """
     text = (_SHIM / header).read_text(encoding="utf-8")
     return {macro or name: int(value) for macro, name, value in _DEFINITION.findall(text)}
+
+
+def texts_of(header: str) -> dict[str, str]:
+    """Each `#define NAME "text"` in a header under shim/."""
+    text = (_SHIM / header).read_text(encoding="utf-8")
+    return dict(re.findall(r'#define (\w+) "([^"\\]*)"$', text, re.MULTILINE))

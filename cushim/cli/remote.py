@@ -40,7 +40,10 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("\n".join(map(_line, peers)))
     if silent := [str(peer.pid) for peer in peers if not peer.status]:
-        raise CushimError(f"no answer from {', '.join(silent)}. Is it stopped, or in a debugger?")
+        raise CushimError(
+            f"no answer from {', '.join(silent)}. "
+            "Is it stopped, in a debugger, or flooded with connections?"
+        )
     if request == "start" and not any(map(_took_part, peers)):
         raise CushimError(
             "no window opened: the job has had all of its windows. Run it with a higher --repeat."

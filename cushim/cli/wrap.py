@@ -7,15 +7,20 @@ import shlex
 import signal
 import sys
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from cushim.errors import UsageError
+from cushim.errors import UsageError, explain_shortage
 from cushim.launch import core
-from cushim.launch.child import end_like, run_program
+from cushim.launch.child import CannotForkError, become_program, end_like, run_program
 from cushim.launch.choice import Choice, choose_proxies, find_driver, own_proxies
-from cushim.launch.environment import given_environment, job_folder, measuring_environment
-from cushim.launch.milestones import NO_DRIVER, why_no_recording
-from cushim.launch.output import fixed_part, output_pattern, recordings_in
+from cushim.launch.environment import given_environment, measuring_environment
+from cushim.launch.job_folder import NoJobFolderError, job_folder, leave_to
+from cushim.launch.lookout import Lookout
+from cushim.launch.milestones import NO_DRIVER
+from cushim.launch.outcome import Outcome
+from cushim.launch.output import Output, fixed_part, output_of
 from cushim.launch.settings import Settings, check_entry_point, read_settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -63,24 +68,78 @@ def run(args: argparse.Namespace) -> int:
 
         entry_points = choice.proxies.manifest["driver"]["entry_points"]
         settings.variables["CUSHIM_PLUGIN"] = str(check_plugin(plugin, entry_points))
+    if misspelt := core.misspelt_variables():
+        _say(misspelt)
     driver = find_driver(command[0])
-    with output_pattern(settings.variables.get("CUSHIM_OUTPUT")) as output, job_folder() as folder:
-        settings.variables["CUSHIM_OUTPUT"] = output
-        if driver:
-            environment = measuring_environment(settings, choice, driver, folder)
-            job = environment["CUSHIM_JOB"]
-        else:
-            environment, job = given_environment(), ""
-            _say(NO_DRIVER)
-        with ExitStack() as while_running:
-            if driver and "counters" in settings.measures:
-                from cushim.launch.sampler import sampler_ahead
+    with ExitStack() as stack:
+        job = _prepare(settings, choice, driver, stack)
+        code = _measure(command, job) if job else None
+    return end_like(_run_unmeasured(command, settings) if code is None else code)
 
-                while_running.enter_context(sampler_ahead(choice.proxies, environment, driver))
-            code = run_program(command, environment, settings.signals, lambda n: _relay(job, n))
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    choice: Choice
+    driver: Path
+    output: Output
+    folder: Path
+    environment: dict[str, str]
+
+
+def _prepare(
+    settings: Settings, choice: Choice, driver: Path | None, stack: ExitStack
+) -> _Job | None:
+    """None, once it has said why, if the program can only run unmeasured."""
+    try:
+        output = stack.enter_context(output_of(settings.variables.get("CUSHIM_OUTPUT")))
+        settings.variables["CUSHIM_OUTPUT"] = output.pattern
         if driver:
-            _conclude(settings, choice, folder, job)
-    return end_like(code)
+            folder = stack.enter_context(job_folder())
+            environment = measuring_environment(settings, choice, driver, folder)
+            return _Job(settings, choice, driver, output, folder, environment)
+        _say(NO_DRIVER)
+    except OSError as error:
+        _say(f"the program runs unmeasured: {explain_shortage(error) or error}")
+    except NoJobFolderError as error:
+        _say(f"the program runs unmeasured: {error}")
+    return None
+
+
+def _run_unmeasured(command: list[str], settings: Settings) -> int:
+    try:
+        return run_program(command, given_environment(), settings.signals, partial(_relay, ""))
+    except CannotForkError:
+        become_program(command, given_environment())
+
+
+def _measure(command: list[str], job: _Job) -> int:
+    """The program's exit code, or minus its signal."""
+    name = job.environment["CUSHIM_JOB"]
+    lookout = Lookout(job.folder, job.driver)
+    with ExitStack() as while_running:
+        if "counters" in job.settings.measures:
+            from cushim.launch.sampler import sampler_ahead
+
+            ahead = sampler_ahead(job.choice.proxies, job.environment, job.driver)
+            # A proxy starts the sampler by itself, if we cannot.
+            with suppress(OSError):
+                while_running.enter_context(ahead)
+        try:
+            relay = partial(_relay, name)
+            code = run_program(command, job.environment, job.settings.signals, relay, lookout.start)
+        except CannotForkError as error:
+            where = shlex.quote(str(fixed_part(job.output.pattern)))
+            _say(
+                f"{error} The program takes our place, with no summary. Then: cushim report {where}"
+            )
+            leave_to(job.folder, [os.getpid()])
+            become_program(command, job.environment)
+    if survivors := lookout.finish():
+        leave_to(job.folder, survivors)
+        job.output.is_awaited = True
+    _conclude(job, Outcome(name, job.folder, job.output, lookout.escapes.values(), survivors))
+    return code
 
 
 def _say(text: str) -> None:
@@ -95,7 +154,7 @@ def _relay(job: str, number: int) -> None:
         _say(f"signal {number} came before the program initialised CUDA, and has no effect.")
 
 
-def _conclude(settings: Settings, choice: Choice, folder: Path, job: str) -> None:
+def _conclude(job: _Job, outcome: Outcome) -> None:
     """Whatever happens here, we must still end as the program did."""
     interrupts = {signal.SIGINT, signal.SIGTERM}
     while signal.sigtimedwait(interrupts, 0):
@@ -104,9 +163,9 @@ def _conclude(settings: Settings, choice: Choice, folder: Path, job: str) -> Non
         for number in interrupts:
             signal.signal(number, signal.default_int_handler)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, interrupts)
-        _say(_summary(settings, choice, folder, job))
+        _say(_summary(job, outcome))
     except (Exception, KeyboardInterrupt) as error:
-        where = fixed_part(settings.variables["CUSHIM_OUTPUT"])
+        where = fixed_part(job.output.pattern)
         _say(f"no summary ({error!r}). Try `cushim report {shlex.quote(str(where))}`.")
     finally:
         for number in interrupts:
@@ -121,19 +180,25 @@ def _prepare_for_arrays() -> None:
         ctypes.CDLL(None).mallopt(option, size)
 
 
-def _summary(settings: Settings, choice: Choice, folder: Path, job: str) -> str:
-    files, others = recordings_in(settings.variables["CUSHIM_OUTPUT"], job)
+def _summary(job: _Job, outcome: Outcome) -> str:
+    files, others = outcome.recordings()
+    remarks = outcome.remarks(files)
     if not files:
-        return why_no_recording(folder)
+        return "\n".join(remarks)
     _prepare_for_arrays()
     from cushim.reports.text.summary import wrap_summary
 
     width = os.get_terminal_size(2).columns if sys.stderr and sys.stderr.isatty() else 0
-    common = os.path.commonpath([file.parent for file in files]) or "."
+    folders = {file.parent for file in files}
+    if any(map(Path.is_absolute, folders)):
+        folders = set(map(Path.absolute, folders))
+    common = os.path.commonpath(list(folders)) or "."
     where = str(files[0]) if others and len(files) == 1 else common
     shared = " (with other jobs' recordings)" if others and len(files) > 1 else ""
-    return (
-        f"{wrap_summary(files, width or 100)}\n"
-        f"Measured through {choice.describe(with_runtimes=settings.needs_runtime)}.\n"
-        f"Recorded in {where}{shared}. For more: cushim report {shlex.quote(where)}"
-    )
+    lines = [
+        wrap_summary(files, width or 100),
+        *remarks,
+        f"Measured through {job.choice.describe(with_runtimes=job.settings.needs_runtime)}.",
+        f"Recorded in {where}{shared}. For more: cushim report {shlex.quote(where)}",
+    ]
+    return "\n".join(lines)

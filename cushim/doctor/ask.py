@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from cushim.errors import UsageError
-from cushim.launch.environment import given_environment, job_folder
+from cushim.launch.environment import given_environment
+from cushim.launch.job_folder import job_folder
 
 _PROBE = Path(__file__).with_name("probe.py")
 _DEADLINE = "CUSHIM_DOCTOR_TIMEOUT"

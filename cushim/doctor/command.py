@@ -10,7 +10,8 @@ from cushim.doctor.model import Command, Finding, Loaded, Loader, note, problem
 from cushim.doctor.trial import proxy_findings, read_measured, trial_environment
 from cushim.launch.child import run_program
 from cushim.launch.choice import Choice
-from cushim.launch.environment import given_environment, job_folder
+from cushim.launch.environment import given_environment
+from cushim.launch.job_folder import job_folder
 from cushim.launch.milestones import why_no_recording
 
 # Enough to show that measuring works, however long the program runs.

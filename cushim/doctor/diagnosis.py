@@ -10,6 +10,7 @@ from cushim.doctor.model import DIAGNOSIS_FORMAT, Diagnosis, Finding, note, prob
 from cushim.doctor.trial import run_trial
 from cushim.errors import UsageError
 from cushim.launch.choice import choose_proxies, find_driver, overridden
+from cushim.launch.core import misspelt_variables
 from cushim.launch.settings import read_settings
 
 _NO_DRIVER = (
@@ -64,6 +65,8 @@ def diagnose(command: Sequence[str]) -> Diagnosis:
 
 
 def _bad_variables() -> Iterator[Finding]:
+    if misspelt := misspelt_variables():
+        yield note("misspelt", misspelt)
     try:
         read_settings([])
         overridden("CUSHIM_REAL_LIBCUDART")

@@ -7,7 +7,8 @@ from cushim.doctor.ask import ask
 from cushim.doctor.driver import driver_problem
 from cushim.doctor.model import Finding, Measured, note, problem
 from cushim.launch.choice import DRIVER, Choice
-from cushim.launch.environment import job_folder, measuring_environment
+from cushim.launch.environment import measuring_environment
+from cushim.launch.job_folder import job_folder
 from cushim.launch.settings import Settings
 from cushim.recording.events import number
 from cushim.recording.find import find
@@ -16,7 +17,10 @@ from cushim.recording.read import read
 from cushim.recording.tables import NO_CALL, Recording
 
 _RECORDINGS = "recordings"
-_OTHER_CUPTI = "Set CUSHIM_CUPTI to another libcupti.so, best of the driver's CUDA version."
+_OTHER_CUPTI = (
+    "Set CUSHIM_CUPTI to another libcupti.so, best of the driver's CUDA version, or of 12 for a "
+    "GPU before Turing."
+)
 # The proxy's warnings that leave a recording without GPU times, or without some calls.
 _GRAVE = {"cupti", "other-client", "bypass", "write", "thread", DRIVER}
 # The proxy's own cure for these is to run this command.

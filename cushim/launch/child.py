@@ -1,16 +1,15 @@
 """Run a program so that signals and its end look as they would without us in between."""
 
 import ctypes
-import errno
 import os
 import resource
-import shutil
 import signal
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from cushim.errors import CushimError
+from cushim.errors import CushimError, explain_shortage
+from cushim.launch import core
 from cushim.launch.witness import Witness, high_pipe
 
 _PR_SET_PDEATHSIG = 1
@@ -25,32 +24,28 @@ class CannotRunError(CushimError):
     """With the status that a shell would give."""
 
     def __init__(self, program: str, number: int) -> None:
-        self.exit_status = 127 if number == errno.ENOENT else 126
-        if program.endswith(".py") and os.path.isfile(program):
-            cure = f"Did you mean `python {program}`?"
-        elif shutil.which(program):
-            cure = "Check its #! line, and that it is built for this machine."
-        elif number == errno.ENOENT and os.path.isfile(program):
-            cure = f"Did you mean ./{program}?"
-        else:
-            cure = "Give a program on PATH, or its path, after cushim's own options."
-        reason = "not found" if number == errno.ENOENT else os.strerror(number)
-        super().__init__(f"cannot run '{program}': {reason}. {cure}")
+        self.exit_status, text = core.explain_execute(program, number)
+        super().__init__(text)
 
 
-def _become(
-    command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], parent: int
-) -> NoReturn:
-    # A SIGKILL for us is meant for the program, and cannot be passed on by hand.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != parent:
-        os._exit(1)
+class CannotForkError(CushimError):
+    """We are short of processes or descriptors, and nothing has been started."""
+
+
+def _become(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> int:
+    """Returns an errno if it cannot."""
     for number in _RESTORED:
         signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    os.execvpe(command[0], list(command), environment)
+    return core.execute(command, environment)
+
+
+def become_program(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    """Give the program our own place, which takes no further process or descriptor."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    raise CannotRunError(command[0], _become(command, environment, mask))
 
 
 def _start(
@@ -58,18 +53,30 @@ def _start(
 ) -> int:
     # With SIGCHLD ignored, the program's status would be thrown away.
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    reader, writer = high_pipe()
-    gate, latch = high_pipe()
     parent = os.getpid()
-    pid = os.fork()
+    ends: list[int] = []
+    try:
+        ends += high_pipe()
+        ends += high_pipe()
+        pid = os.fork()
+    except OSError as error:
+        for end in ends:
+            os.close(end)
+        signal.signal(signal.SIGCHLD, on_child)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        raise CannotForkError(
+            f"cannot start a process: {explain_shortage(error) or error}"
+        ) from error
+    reader, writer, gate, latch = ends
     if not pid:
         try:
             signal.signal(signal.SIGCHLD, on_child)
             os.close(latch)
             os.read(gate, 1)
-            _become(command, environment, mask, parent)
-        except (OSError, ValueError) as error:
-            os.write(writer, bytes([getattr(error, "errno", errno.ENOENT)]))
+            # A SIGKILL for us is meant for the program, and cannot be passed on by hand.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            if os.getppid() == parent:
+                os.write(writer, bytes([_become(command, environment, mask)]))
         finally:
             os._exit(127)
     # Before the fork it would get signals that the program misses, and after the exec miss some.
@@ -104,16 +111,20 @@ def run_program(
     environment: Mapping[str, str],
     relayed: Collection[int],
     relay: Callable[[int], None],
+    started: Callable[[int], None] = lambda _: None,
 ) -> int:
     """The program's exit code, or minus its signal. Signals in `relayed` go to `relay` instead.
 
-    Signals stay blocked afterwards, so that a late one cannot change how we end.
+    `started` is given the program's pid. Signals stay blocked afterwards, so that a late one
+    cannot change how we end.
     """
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TAKEN)
     witness = Witness(_TAKEN)
     try:
         pid = _start(command, environment, mask, witness)
-        _let_go_of_pipes()
+        with suppress(OSError):
+            _let_go_of_pipes()
+        started(pid)
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             info = signal.sigwaitinfo(_TAKEN)
             with suppress(OSError):

@@ -4,13 +4,13 @@ proxy agree. The functions are those that shim/config/ and shim/base/loader.h ex
 import ctypes
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from cushim.build_shim.folder import packaged
+from cushim.build_shim.library import own_library
 from cushim.constants import constants_of
 from cushim.errors import CushimError, UsageError
 
@@ -53,21 +53,9 @@ class Option:
     repeats: bool
 
 
-@cache
-def _library() -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(packaged().core))
-    except OSError as error:
-        raise CushimError(
-            f"cushim's own library does not load: {error}. Install cushim again, on this machine."
-        ) from error
-    library.cushim_first_trigger_length.restype = ctypes.c_size_t
-    return library
-
-
 def _call(function: str, *arguments: object, returns: object = None) -> tuple[Any, str]:
     """Call one of the functions that write a text into their last argument."""
-    call = getattr(_library(), function)
+    call = getattr(own_library(), function)
     call.restype = returns
     text = ctypes.create_string_buffer(_BUFFER_BYTES)
     encoded = (os.fsencode(each) if isinstance(each, str) else each for each in arguments)
@@ -104,7 +92,7 @@ def _variables(environment: dict[str, str]) -> object:
 
 @cache
 def options() -> tuple[Option, ...]:
-    table = ctypes.pointer(_OptionRow.in_dll(_library(), "cushim_options"))
+    table = ctypes.pointer(_OptionRow.in_dll(own_library(), "cushim_options"))
     rows = itertools.takewhile(lambda row: row.name, (table[i] for i in itertools.count()))
     repeating = constants_of("config/options.h")["FORM_TRIGGER"]
     return tuple(
@@ -178,10 +166,27 @@ def check_variable(name: str, value: str, given_as: str) -> None:
         raise UsageError(f"{given_as}: {error}")
 
 
+def misspelt_variables() -> str | None:
+    """A warning, if our environment has CUSHIM_* variables that mean nothing."""
+    found, text = _ask("cushim_find_misspelt")
+    return f"{text}. It has no effect." if found else None
+
+
+def execute(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Become the command, as a shell would. Returns an errno if that fails."""
+    entries = [f"{name}={value}" for name, value in environment.items()]
+    return int(own_library().cushim_execute(_list(command), _list(entries)))
+
+
+def explain_execute(program: str, number: int) -> tuple[int, str]:
+    """The status that a shell would give for that errno, and the cause and the cure."""
+    return _call("cushim_explain_execute", program, number, returns=ctypes.c_int)
+
+
 def split_triggers(value: str) -> Iterator[str]:
-    rest = os.fsencode(value)
-    while rest := rest.lstrip(b" \n"):
-        length = _library().cushim_first_trigger_length(rest, ctypes.c_bool("\n" in value))
+    rest, in_lines = os.fsencode(value), ctypes.c_bool("\n" in value)
+    while rest := rest.lstrip(b" \t\r\n"):
+        length = _call("cushim_first_trigger_length", rest, in_lines, returns=ctypes.c_size_t)[0]
         yield os.fsdecode(rest[:length])
         rest = rest[length + 1 :]
 

@@ -1,33 +1,16 @@
 """The wrapped program's environment."""
 
 import os
-import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from cushim.errors import CushimError
 from cushim.launch import core
 from cushim.launch.choice import Choice, overridden
+from cushim.launch.job_folder import keep_variables
+from cushim.launch.milestones import note_nested
 from cushim.launch.settings import Settings, option_variables
-
-
-@contextmanager
-def job_folder() -> Iterator[Path]:
-    """A private folder for the job's links, and for the milestones that its processes note."""
-    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")):
-        with suppress(OSError):
-            if core.fits_loader(os.path.abspath(parent)):
-                folder = Path(tempfile.mkdtemp(prefix="cushim-job-", dir=parent)).absolute()
-                break
-    else:
-        raise CushimError("cannot make a temporary folder. Set TMPDIR to one that is writable.")
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def given_environment() -> dict[str, str]:
@@ -75,6 +58,8 @@ def measuring_environment(
         return None
 
     environment = with_cupti_folders()
+    if outer := environment.get("CUSHIM_MARKS"):
+        note_nested(Path(outer))
     for name in option_variables():
         environment.pop(name, None)
     environment |= settings.variables | {"CUSHIM_MARKS": str(folder)}
@@ -86,4 +71,5 @@ def measuring_environment(
         runtimes.append(real)
     (folder / "libcuda.so").symlink_to(choice.proxies.driver)  # A wheel cannot hold this link.
     core.prepare_environment(environment, choice.proxies.lib, driver, runtimes, link)
+    keep_variables(folder, environment)
     return environment

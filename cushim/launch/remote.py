@@ -5,14 +5,17 @@ import re
 import socket
 import struct
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cushim.constants import constants_of
+from cushim.launch.processes import parent_of
 from cushim.recording.events import Event, parse_event
 
-_ANSWER_WAIT = 3.0
+_WAITS = constants_of("main/control.h")
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,25 @@ def _addresses() -> list[str]:
     return sorted(set(re.findall(rf" @(cushim-{os.geteuid()}-\d+-[0-9a-f]+)$", table, re.M)))
 
 
-def _send(connection: socket.socket, address: str, request: str) -> int | None:
-    """The listener's pid. Anyone can take such a name, so the kernel must vouch for its owner."""
-    connection.settimeout(_ANSWER_WAIT)
+def _named_pid(address: str) -> int:
+    return int(address.split("-")[2])
+
+
+def _is_our_process(pid: int) -> bool:
+    with suppress(OSError):
+        return os.stat(f"/proc/{pid}").st_uid == os.geteuid()
+    return False
+
+
+def _send(connection: socket.socket, address: str, request: str, *, waits: bool) -> int | None:
+    """The listener's pid. Anyone can take such a name, so the kernel must vouch for its owner.
+
+    Raises `BlockingIOError` if its queue is full.
+    """
+    # With a timeout of Python's own, connect would not wait for a place.
+    turn = struct.pack("ll", 0, _WAITS["CONTROL_TURN_MS"] * 1000)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, turn)
+    connection.setblocking(waits)
     connection.connect(f"\0{address}")
     pid, user, _ = struct.unpack(
         "iIi", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -40,7 +59,7 @@ def _send(connection: socket.socket, address: str, request: str) -> int | None:
     if user != os.geteuid():
         return None
     connection.sendall(request.encode())
-    return int(pid or address.split("-")[2])
+    return int(pid) or _named_pid(address)
 
 
 def _receive(connection: socket.socket, deadline: float) -> Event:
@@ -57,14 +76,26 @@ def tell(addresses: Sequence[str], request: str) -> list[Peer]:
     left out."""
     with ExitStack() as stack:
         asked = []
-        for address in addresses:
+        turns = deque((address, False) for address in addresses)
+        crowded = []
+        deadline = time.monotonic() + _WAITS["CONTROL_QUEUE_WAIT_MS"] / 1000
+        while turns:
+            address, waits = turns.popleft()
+            if waits and time.monotonic() > deadline:
+                crowded.append(Peer(address, _named_pid(address), {}))
+                continue
             connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-            with suppress(OSError):
-                if pid := _send(connection, address, request):
+            try:
+                if pid := _send(connection, address, request, waits=waits):
                     asked.append((address, pid, connection))
-        deadline = time.monotonic() + _ANSWER_WAIT
+                    continue
+            except OSError as error:
+                if isinstance(error, BlockingIOError) and _is_our_process(_named_pid(address)):
+                    turns.append((address, True))
+            connection.close()
+        deadline = time.monotonic() + _WAITS["CONTROL_ANSWER_WAIT_MS"] / 1000
         peers = [Peer(address, pid, _receive(each, deadline)) for address, pid, each in asked]
-    return sorted(peers, key=lambda peer: peer.pid)
+    return sorted(peers + crowded, key=lambda peer: peer.pid)
 
 
 def survey() -> list[Peer]:
@@ -72,10 +103,9 @@ def survey() -> list[Peer]:
 
 
 def _lineage(pid: int) -> Iterator[int]:
-    with suppress(OSError):
-        while pid:
-            yield pid
-            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    while pid:
+        yield pid
+        pid = parent_of(pid)
 
 
 def job_of(peer: Peer) -> str:

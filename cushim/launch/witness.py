@@ -6,7 +6,7 @@ import resource
 import select
 import signal
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 # A job's manager may signal its processes one by one.
 _SENDER_WAIT_MS = 30
@@ -16,9 +16,15 @@ _ANSWER_WAIT_MS = 10_000
 def high_pipe() -> tuple[int, int]:
     """A pipe that does not take the place of a closed stdin, stdout or stderr."""
     ends = os.pipe()
-    reader, writer = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
-    for end in ends:
-        os.close(end)
+    with ExitStack() as on_failure:
+        try:
+            reader = fcntl.fcntl(ends[0], fcntl.F_DUPFD_CLOEXEC, 3)
+            on_failure.callback(os.close, reader)
+            writer = fcntl.fcntl(ends[1], fcntl.F_DUPFD_CLOEXEC, 3)
+        finally:
+            for end in ends:
+                os.close(end)
+        on_failure.pop_all()
     return reader, writer
 
 
@@ -47,6 +53,8 @@ class Witness:
             finally:
                 os.close(its_output)
             resource.prlimit(self._pid, resource.RLIMIT_CORE, (0, 0))
+        if not self._pid:
+            self.close()
 
     def also_got(self, number: int) -> bool:
         if not self._pid:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cushim.recording.format import decode_text
+from cushim.recording.secrets import mask_secrets
 
 Event = dict[str, str]
 
@@ -13,8 +14,11 @@ NUMBER_LIMIT = (1 << 62) - 1
 
 def parse_event(payload: bytes) -> Event:
     words = payload.split(b"\0")
-    pairs = zip(words[::2], words[1::2], strict=False)
-    return {decode_text(key): decode_text(value) for key, value in pairs if key}
+    pairs = dict(zip(words[::2], words[1::2], strict=False))
+    # Earlier releases recorded it as it was.
+    if b"command" in pairs:
+        pairs[b"command"] = mask_secrets(pairs[b"command"])
+    return {decode_text(key): decode_text(value) for key, value in pairs.items() if key}
 
 
 def optional_number(event: Event, key: str) -> int | None:

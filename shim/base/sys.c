@@ -209,6 +209,13 @@ bool append(char *text, size_t size, const char *format, ...)
     return length >= 0 && (size_t)length < size - used;
 }
 
+char *copy_text(const char *text)
+{
+    size_t size = text ? strlen(text) + 1 : 0;
+    char *copy = text ? malloc(size) : NULL;
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
 uint64_t hash_text(const char *text)
 {
     uint64_t hash = UINT64_C(14695981039346656037); /* FNV-1a */
@@ -229,8 +236,30 @@ const char *file_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+static const char *spare_variables = "";
+
 const char *variable(const char *name)
 {
     const char *value = secure_getenv(name);
+    for (const char *entry = spare_variables; !value && *entry; entry += strlen(entry) + 1) {
+        if (starts_with(entry, name) && entry[strlen(name)] == '=') {
+            value = entry + strlen(name) + 1;
+        }
+    }
     return value && *value ? value : NULL;
+}
+
+void variables_fall_back_on(const char *entries)
+{
+    spare_variables = entries;
+}
+
+int parent_of(int pid)
+{
+    char path[32] = "";
+    char text[512] = "";
+    append(path, sizeof path, "/proc/%d/stat", pid);
+    read_file(path, text, sizeof text - 1);
+    const char *state = strrchr(text, ')');
+    return state && strlen(state) > 3 ? (int)strtol(state + 3, NULL, 10) : 0;
 }

@@ -69,8 +69,17 @@ void make_folders(char *folder);
 
 /* Adds to a string, as much as fits. Returns false if it did not all fit. */
 PRINTF_LIKE(3) bool append(char *text, size_t size, const char *format, ...);
+/* As strdup, but NULL gives NULL. Nothing that libc allocated may be given to our free: under
+ * RTLD_DEEPBIND ours is libc's own, while libc itself calls the malloc that the program preloaded.
+ */
+char *copy_text(const char *text);
 uint64_t hash_text(const char *text);
 bool starts_with(const char *text, const char *prefix);
 const char *file_name(const char *path);
 /* An environment variable, or NULL if it is unset or empty. */
 const char *variable(const char *name);
+/* Gives variable() more to look in, since setenv is not safe among the program's threads. Each
+ * NAME=VALUE ends with a NUL, and an empty one ends them all. Call it before any of our threads. */
+void variables_fall_back_on(const char *entries);
+/* 0 if the process has no parent that we can see. */
+int parent_of(int pid);

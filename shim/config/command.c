@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "config/typed.h"
+
 #define LIST_BYTES ((MAX_TRIGGERS + 1) * (MAX_TRIGGER_BYTES + 1) + 1)
 
 static const struct cushim_option *option_named(const char *name)
@@ -16,8 +18,8 @@ static const struct cushim_option *option_named(const char *name)
 /* As for nsys, a delay or a duration of 0 means none. */
 static bool is_zero(const char *seconds)
 {
-    const char *rest = seconds + strspn(seconds, "0.");
-    return *seconds == '0' && (!*rest || strcmp(rest, "s") == 0);
+    uint64_t duration = 0;
+    return parse_duration(seconds, &duration) && !duration;
 }
 
 /* Adds to the list of starts or of stops. Returns that list, or NULL for a bad trigger. */
@@ -37,7 +39,37 @@ static const char *add_trigger(const struct cushim_option *option, const char *v
 static bool measures_counters(variable_reader *get)
 {
     const char *measures = get("CUSHIM_MEASURE");
-    return measures && strstr(measures, measure_words[FOR_COUNTERS].word);
+    return measures && strcasestr(measures, measure_words[FOR_COUNTERS].word);
+}
+
+static void replace(const struct cushim_variables *variables, const char *name, const char *value)
+{
+    if (variables->get(name) && value) {
+        variables->set(name, value);
+    }
+}
+
+/* The program then sees ~ as our home, whatever its own is, and so do proxies of an earlier
+ * release. A variable that is wrong is left for its reader to report. */
+static void respell(const struct cushim_variables *variables)
+{
+    struct config read = {0};
+    options_read(&read, variables->get);
+    if (read.valid) {
+        char lists[2][LIST_BYTES] = {"", ""};
+        for (const struct trigger *each = read.triggers; each < read.triggers + read.trigger_count;
+             each++) {
+            append(lists[each->stops], LIST_BYTES, "%s\n", each->text);
+        }
+        char measures[MEASURE_LIST_BYTES];
+        options_list_measures(read.measure, ",", measures);
+        replace(variables, "CUSHIM_START", lists[false]);
+        replace(variables, "CUSHIM_STOP", lists[true]);
+        replace(variables, "CUSHIM_MEASURE", measures);
+        replace(variables, "CUSHIM_OUTPUT", read.output);
+        replace(variables, "CUSHIM_PLUGIN", read.plugin);
+    }
+    options_free(&read);
 }
 
 bool cushim_take_options(const struct cushim_variables *variables, const char *const *given,
@@ -68,6 +100,7 @@ bool cushim_take_options(const struct cushim_variables *variables, const char *c
     if (tunes_counters && !measures_counters(variables->get)) {
         append(error, ERROR_BYTES, "--metrics and --sample-rate need --measure gpu,counters.");
     }
+    respell(variables);
     return !*error;
 }
 

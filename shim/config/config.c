@@ -2,31 +2,15 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/sys.h"
+#include "config/ranks.h"
 
 #define DEFAULT_OUTPUT "cushim-recording"
 
 struct config config;
-
-/* 1 if the list has this rank, 0 if not, -1 if it is no list. */
-int config_list_has_rank(const char *list, long rank)
-{
-    int found = 0;
-    for (char *end; *list >= '0' && *list <= '9'; list = end + 1) {
-        long first = strtol(list, &end, 10);
-        long last =
-            *end == '-' && end[1] >= '0' && end[1] <= '9' ? strtol(end + 1, &end, 10) : first;
-        found |= first <= rank && rank <= last;
-        if (last < first || *end != ',') {
-            return last < first || *end ? -1 : found;
-        }
-    }
-    return -1;
-}
 
 bool config_expand(const char *pattern, long rank, char *path)
 {
@@ -64,27 +48,9 @@ uint32_t config_triggers_naming(const char *symbol)
     return set;
 }
 
-long config_rank(void)
-{
-    /* The innermost launcher first: torchrun's workers inherit Slurm's variables. */
-    static const char *const names[] = {
-        "RANK",      "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMI_RANK",
-        "PMIX_RANK", "SLURM_PROCID",         "LOCAL_RANK",
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = variable(names[i]);
-        char *end = NULL;
-        long rank = value ? strtol(value, &end, 10) : -1;
-        if (rank >= 0 && rank <= INT_MAX && !*end) {
-            return rank;
-        }
-    }
-    return -1;
-}
-
 bool config_chooses_rank(long rank)
 {
-    return !config.ranks || config_list_has_rank(config.ranks, rank < 0 ? 0 : rank) == 1;
+    return !config.ranks || ranks_list_has(config.ranks, rank < 0 ? 0 : rank) == 1;
 }
 
 bool config_output(long rank, char *path)

@@ -43,13 +43,9 @@ extern struct config config;
 /* The set of call: triggers that name this entry point. */
 uint32_t config_triggers_naming(const char *symbol);
 
-/* The process's rank, or -1. Launchers may set it after we load, so it is read when asked for. */
-long config_rank(void);
 bool config_chooses_rank(long rank);
 /* The output folder, in PATH_MAX bytes, with its placeholders filled. */
 bool config_output(long rank, char *path);
 
-/* For the options' own checks. The first gives 1 if the list has this rank, 0 if it has not, and -1
- * if it is no list. The second fills a pattern's placeholders, in PATH_MAX bytes. */
-int config_list_has_rank(const char *list, long rank);
+/* Fills a pattern's placeholders, in PATH_MAX bytes. */
 bool config_expand(const char *pattern, long rank, char *path);

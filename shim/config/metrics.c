@@ -1,8 +1,9 @@
 #include "config/metrics.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "config/typed.h"
 
 #define OF_PEAK ".avg.pct_of_peak_sustained_elapsed"
 #define PER_SECOND ".sum.per_second"
@@ -45,7 +46,7 @@ static const char *add_word(struct metric_list *list, const char *word)
     bool known = strstr(word, "__"); /* every name of NVIDIA's has that after its unit */
     bool fits = !known || add(list, word);
     for (size_t i = 0; i < COUNT_OF(presets); i++) {
-        if (strcmp(word, presets[i].preset) == 0) {
+        if (is_word(word, strlen(word), presets[i].preset)) {
             known = true;
             fits = fits && add(list, presets[i].metric);
         }
@@ -61,12 +62,12 @@ const char *parse_metrics(const char *text, struct metric_list *list)
     static const char letters[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
     list->count = 0;
+    text += strspn(text, "," BLANKS);
     do {
-        text += strspn(text, " ");
         size_t length = strspn(text, letters);
         char word[METRIC_BYTES];
         snprintf(word, sizeof word, "%.*s", (int)length, text);
-        text += length + strspn(text + length, " ");
+        text += length + strspn(text + length, BLANKS);
         if (!length || length >= sizeof word || (*text && *text != ',')) {
             return "is not a list of metrics. Write it like default,pcie,sm__warps_launched.sum";
         }
@@ -74,22 +75,15 @@ const char *parse_metrics(const char *text, struct metric_list *list)
         if (problem) {
             return problem;
         }
-    } while (*text++);
+        text += strspn(text, "," BLANKS);
+    } while (*text);
     return NULL;
 }
 
 const char *parse_sample_rate(const char *text, uint32_t *hertz)
 {
-    /* Not strtod, which follows the program's locale. */
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = text + digits;
-    unsigned long rate = digits <= 6 ? strtoul(text, NULL, 10) : 0;
-    if (*unit == 'k' || *unit == 'K') {
-        rate *= 1000;
-        unit++;
-    }
-    if (!digits || (*unit && strcasecmp(unit, "Hz") != 0) || rate < LOWEST_RATE ||
-        rate > HIGHEST_RATE) {
+    uint64_t rate = 0;
+    if (!parse_rate(text, &rate) || rate < LOWEST_RATE || rate > HIGHEST_RATE) {
         return "is not a rate from 100Hz to 10kHz. Write it like 500Hz or 10kHz";
     }
     *hertz = (uint32_t)rate;

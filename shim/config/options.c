@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "config/metrics.h"
+#include "config/ranks.h"
+#include "config/typed.h"
 
 #define DEFAULT_MAX_SIZE (UINT64_C(2) << 30)
 #define SMALLEST_MAX_SIZE (UINT64_C(64) << 10)
@@ -20,11 +22,16 @@ static bool fail(struct config *into, const char *problem, const char *value)
     return false;
 }
 
+/* Whether the list ends here, or goes on with another trigger. */
+static bool follows_separator(const char *rest)
+{
+    return !rest[strspn(rest, BLANKS)] || trigger_begins(rest);
+}
+
 size_t cushim_first_trigger_length(const char *list, bool in_lines)
 {
     size_t length = strcspn(list, in_lines ? "\n" : ",;");
-    while (!in_lines && list[length] &&
-           !trigger_begins(list + length + 1 + strspn(list + length + 1, " "))) {
+    while (!in_lines && list[length] && !follows_separator(list + length + 1)) {
         length += 1 + strcspn(list + length + 1, ",;");
     }
     return length;
@@ -34,7 +41,7 @@ static bool read_triggers(struct config *into, const char *list, bool stops)
 {
     bool in_lines = strchr(list, '\n');
     uint32_t *set = stops ? &into->stops : &into->starts;
-    for (list += strspn(list, " \n"); *list; list += strspn(list, " \n")) {
+    for (list += strspn(list, BLANKS "\n"); *list; list += strspn(list, BLANKS "\n")) {
         size_t length = cushim_first_trigger_length(list, in_lines);
         char text[MAX_TRIGGER_BYTES + 2];
         snprintf(text, sizeof text, "%.*s", (int)length, list);
@@ -78,7 +85,7 @@ static unsigned measure_named(const char *word, size_t length)
 {
     for (size_t i = 0; i < MEASUREMENT_COUNT; i++) {
         const char *known = measure_words[i].word;
-        if (known && strlen(known) == length && starts_with(word, known)) {
+        if (known && is_word(word, length, known)) {
             return 1U << i;
         }
     }
@@ -87,10 +94,12 @@ static unsigned measure_named(const char *word, size_t length)
 
 static bool read_measure(struct config *into, const char *value)
 {
+    static const char separators[] = ",;+" BLANKS;
     into->measure = 0;
-    for (const char *word = value; word; word = strchr(word, ',')) {
-        word += strspn(word, ", ");
-        unsigned named = measure_named(word, strcspn(word, ","));
+    for (const char *word = value + strspn(value, separators); *word || !into->measure;) {
+        size_t length = strcspn(word, separators);
+        unsigned named = measure_named(word, length);
+        word += length + strspn(word + length, separators);
         if (!named) {
             char list[MEASURE_LIST_BYTES];
             options_list_measures(~(unsigned)MEASURE_NONE, ", ", list);
@@ -115,7 +124,7 @@ static bool read_measure(struct config *into, const char *value)
 
 static bool read_repeat(struct config *into, const char *value)
 {
-    into->always_on = strcmp(value, "forever") == 0;
+    into->always_on = is_word(value, strlen(value), "forever");
     into->repeat = FOREVER;
     return into->always_on || parse_count(value, &into->repeat) ||
            fail(into, "is not a number of windows. Give 1 or more, or forever", value);
@@ -136,22 +145,32 @@ static bool read_drain_time(struct config *into, const char *value)
 static bool read_ranks(struct config *into, const char *value)
 {
     into->ranks = strdup(value);
-    return config_list_has_rank(value, 0) >= 0 ||
+    return ranks_list_has(value, 0) >= 0 ||
            fail(into, "is not a list of ranks. Write it like 0,3 or 0-7", value);
 }
 
 static bool read_output(struct config *into, const char *value)
 {
-    char path[PATH_MAX] = "";
-    into->output = strdup(value);
-    return config_expand(value, 0, path) ||
+    char path[PATH_MAX];
+    char pattern[PATH_MAX] = "";
+    const char *rest = split_home(value, path);
+    for (const char *at = path; *at; at++) {
+        append(pattern, sizeof pattern, "%c%s", *at, *at == '%' ? "%" : "");
+    }
+    bool fits = append(pattern, sizeof pattern, "%s", rest);
+    into->output = copy_text(pattern);
+    *path = '\0';
+    return (fits && config_expand(pattern, 0, path)) ||
            fail(into, "is too long, or has a % that is none of %p, %h, %r, %q{VAR} and %%", value);
 }
 
 static bool read_plugin(struct config *into, const char *value)
 {
-    into->plugin = strdup(value);
-    return true;
+    char path[PATH_MAX];
+    const char *rest = split_home(value, path);
+    bool fits = append(path, sizeof path, "%s", rest);
+    into->plugin = copy_text(path);
+    return fits || fail(into, "is too long for a path", value);
 }
 
 static bool read_metrics(struct config *into, const char *value)

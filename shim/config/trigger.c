@@ -1,16 +1,14 @@
 #include "config/trigger.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/sys.h"
-
-#define DIGITS "0123456789"
-#define LARGEST (UINT64_C(1) << 62)
+#include "config/typed.h"
 
 const struct trigger_form trigger_forms[TRIGGER_KINDS] = {
     [TRIGGER_CONTEXT] = {"context", "", NULL, "the first context is made", NULL},
@@ -37,77 +35,14 @@ const struct trigger_form trigger_forms[TRIGGER_KINDS] = {
     [TRIGGER_EXIT] = {"exit", "", NULL, NULL, "the process ends"},
 };
 
-struct unit {
-    const char *name;
-    uint64_t factor;
-};
-
-/* Not strtod, which follows the program's locale. */
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *result)
-{
-    size_t whole = strspn(text, DIGITS);
-    size_t decimals = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
-    const char *end = text + whole + (decimals ? decimals + 1 : 0);
-    if (whole + decimals == 0 || whole + decimals > 19) {
-        return false;
-    }
-    unsigned __int128 value = 0;
-    for (const char *digit = text; digit < end; digit++) {
-        value = *digit == '.' ? value : value * 10 + (unsigned)(*digit - '0');
-    }
-    while (units->name && strcasecmp(end, units->name) != 0) {
-        units++;
-    }
-    value *= units->factor;
-    while (decimals--) {
-        value /= 10;
-    }
-    *result = (uint64_t)value;
-    return units->name && value <= LARGEST;
-}
-
-bool parse_count(const char *text, uint64_t *count)
-{
-    static const struct unit none[] = {{"", 1}, {NULL, 0}};
-    return !strchr(text, '.') && parse_quantity(text, none, count) && *count > 0;
-}
-
-bool parse_duration(const char *text, uint64_t *nanoseconds)
-{
-    static const struct unit units[] = {
-        {"", SECOND},       {"us", MICROSECOND},  {"ms", MILLISECOND},  {"s", SECOND},
-        {"m", 60 * SECOND}, {"min", 60 * SECOND}, {"h", 3600 * SECOND}, {NULL, 0},
-    };
-    return parse_quantity(text, units, nanoseconds);
-}
-
-bool parse_size(const char *text, uint64_t *bytes)
-{
-    static const struct unit units[] = {
-        {"", 1},
-        {"B", 1},
-        {"K", 1 << 10},
-        {"KiB", 1 << 10},
-        {"KB", 1000},
-        {"M", 1 << 20},
-        {"MiB", 1 << 20},
-        {"MB", 1000000},
-        {"G", 1 << 30},
-        {"GiB", 1 << 30},
-        {"GB", 1000000000},
-        {"T", 1UL << 40},
-        {"TiB", 1UL << 40},
-        {"TB", 1000000000000},
-        {NULL, 0},
-    };
-    return parse_quantity(text, units, bytes);
-}
-
 /* Only signals that have no other job: taking SIGTERM or SIGSEGV would change how a program ends.
  */
 static bool parse_signal(const char *text, int *number)
 {
-    static const struct unit names[] = {
+    static const struct {
+        const char *name;
+        int number;
+    } names[] = {
         {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"HUP", SIGHUP}, {"URG", SIGURG}, {"PWR", SIGPWR},
     };
     uint64_t value = 0;
@@ -119,8 +54,8 @@ static bool parse_signal(const char *text, int *number)
         value = 0;
     }
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (value == names[i].factor || strcasecmp(text, names[i].name) == 0) {
-            *number = (int)names[i].factor;
+        if (value == (uint64_t)names[i].number || is_word(text, strlen(text), names[i].name)) {
+            *number = names[i].number;
             return true;
         }
     }
@@ -136,7 +71,7 @@ static const char *take_count(struct trigger *trigger)
         return NULL;
     }
     const char *digits = colon + 1 + (colon[1] == '-');
-    if (digits[strspn(digits, DIGITS)]) {
+    if (digits[strspn(digits, DIGITS)] && !parse_count(digits, &(uint64_t){0})) {
         return NULL;
     }
     *colon = '\0';
@@ -176,13 +111,11 @@ static const char *compile(struct trigger *trigger, const char *expression, char
 /* Returns what is wrong with the argument, or NULL. `scratch` may hold the answer. */
 static const char *parse_argument(struct trigger *trigger, char *scratch)
 {
-    static const struct unit factors[] = {{"x", 1000}, {"", 1000}, {NULL, 0}};
     char *argument = trigger->pattern;
     const char *problem = NULL;
     switch (trigger->kind) {
     case TRIGGER_SLOW_STEP:
-        return parse_quantity(argument, factors, &trigger->thousandths) &&
-                       trigger->thousandths > 1000
+        return parse_factor(argument, &trigger->thousandths) && trigger->thousandths > 1000
                    ? NULL
                    : "it needs a factor above 1";
     case TRIGGER_STEP:
@@ -228,8 +161,7 @@ static enum trigger_kind kind_of(const char *text, const char *ends)
 {
     size_t length = strcspn(text, ends);
     enum trigger_kind kind = 0;
-    while (kind < TRIGGER_KINDS && (strlen(trigger_forms[kind].word) != length ||
-                                    !starts_with(text, trigger_forms[kind].word))) {
+    while (kind < TRIGGER_KINDS && !is_word(text, length, trigger_forms[kind].word)) {
         kind++;
     }
     return kind;
@@ -240,24 +172,9 @@ bool trigger_begins(const char *text)
     return kind_of(text, ":,;") != TRIGGER_KINDS;
 }
 
-/* Edits between a word that we know and the user's first word. */
 static size_t distance(const char *known, const char *text)
 {
-    size_t row[16];
-    size_t length = strlen(known);
-    for (size_t i = 0; i <= length; i++) {
-        row[i] = i;
-    }
-    for (; *text && !strchr(":= ", *text); text++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t best = diagonal + (known[i - 1] != (*text | ' '));
-            best = row[i] + 1 < best ? row[i] + 1 : best;
-            diagonal = row[i];
-            row[i] = row[i - 1] + 1 < best ? row[i - 1] + 1 : best;
-        }
-    }
-    return row[length];
+    return edits_between(known, text, strcspn(text, ":= "));
 }
 
 static void explain_unknown(const char *text, char *error)
@@ -268,9 +185,13 @@ static void explain_unknown(const char *text, char *error)
         nearest = distance(form->word, text) < distance(nearest->word, text) ? form : nearest;
     }
     append(error, ERROR_BYTES, "unknown trigger '%s'. ", text);
-    if (distance(nearest->word, text) <= 2) {
-        append(error, ERROR_BYTES, "Did you mean '%s%s'? ", nearest->word,
-               nearest->example ? text + strcspn(text, ":") : "");
+    const char *rest = text + strcspn(text, ":= ");
+    if (!parse_count(text, &(uint64_t){0}) && parse_duration(text, &(uint64_t){0})) {
+        append(error, ERROR_BYTES, "Did you mean 'time:%s'? ", text);
+    } else if (distance(nearest->word, text) <= 2) {
+        bool has_argument = nearest->example && *rest;
+        append(error, ERROR_BYTES, "Did you mean '%s%s%s'? ", nearest->word,
+               has_argument ? ":" : "", has_argument ? rest + 1 : "");
     }
     append(error, ERROR_BYTES, "The triggers are");
     for (const struct trigger_form *form = trigger_forms; form < trigger_forms + TRIGGER_KINDS;
@@ -280,11 +201,39 @@ static void explain_unknown(const char *text, char *error)
     }
 }
 
-bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *error)
+/* Spells a trigger as the help does, which is how recordings and reports have it. */
+static bool respell(const char *typed, char *text, size_t size)
 {
+    enum trigger_kind kind = kind_of(typed, ":");
+    if (kind == TRIGGER_KINDS) {
+        return append(text, size, "%s", typed);
+    }
+    const char *colon = strchr(typed, ':');
+    const char *argument = colon ? colon + 1 + strspn(colon + 1, BLANKS) : "";
+    char prefix[PATH_MAX] = "";
+    if (kind == TRIGGER_FILE) {
+        argument = split_home(argument, prefix);
+    } else if (kind == TRIGGER_KERNEL && strncasecmp(argument, "regex:", strlen("regex:")) == 0) {
+        append(prefix, sizeof prefix, "regex:");
+        argument += strlen("regex:");
+    }
+    /* A space at the end of a pattern may be meant. */
+    const char *padding = kind == TRIGGER_KERNEL || kind == TRIGGER_NVTX ? "\r" : BLANKS;
+    size_t length = strlen(argument);
+    while (length && strchr(padding, argument[length - 1])) {
+        length--;
+    }
+    return append(text, size, "%s%s%s%.*s", trigger_forms[kind].word, colon ? ":" : "", prefix,
+                  (int)length, argument);
+}
+
+bool trigger_parse(struct trigger *trigger, const char *typed, bool stops, char *error)
+{
+    char text[MAX_TRIGGER_BYTES + 1] = "";
+    bool fits = strlen(typed) <= MAX_TRIGGER_BYTES && respell(typed, text, sizeof text);
     *trigger = (struct trigger){.kind = kind_of(text, ":"), .stops = stops, .count = 1};
     *error = '\0';
-    if (strlen(text) > MAX_TRIGGER_BYTES || strchr(text, '\n')) {
+    if (!fits || strchr(typed, '\n')) {
         append(error, ERROR_BYTES, "a trigger must be one line of at most %d bytes",
                MAX_TRIGGER_BYTES);
         return false;
@@ -309,7 +258,7 @@ bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *
         problem = "nothing may follow it";
     }
     if (problem) {
-        append(error, ERROR_BYTES, "bad trigger '%s': %s", text, problem);
+        append(error, ERROR_BYTES, "bad trigger '%s': %s", typed, problem);
         if (form->example) {
             append(error, ERROR_BYTES, ". Write it like %s", form->example);
         }

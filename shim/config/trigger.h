@@ -39,7 +39,7 @@ extern const struct trigger_form trigger_forms[TRIGGER_KINDS];
 struct trigger {
     enum trigger_kind kind;
     bool stops;
-    char *text;        /* as the user wrote it */
+    char *text;        /* in the spelling of the help, with ~ expanded */
     char *pattern;     /* the kernel pattern, entry point, range or path */
     char *domain;      /* NULL for any */
     regex_t *regex;    /* NULL unless the pattern is one */
@@ -52,7 +52,7 @@ struct trigger {
 };
 
 /* On failure, `error` (ERROR_BYTES) has the cause and the cure. */
-bool trigger_parse(struct trigger *trigger, const char *text, bool stops, char *error);
+bool trigger_parse(struct trigger *trigger, const char *typed, bool stops, char *error);
 void trigger_free(struct trigger *trigger);
 /* Whether a trigger's first word stands here. */
 bool trigger_begins(const char *text);
@@ -61,11 +61,6 @@ bool trigger_matches_kernel(const struct trigger *trigger, const char *name);
 bool trigger_matches_range(const struct trigger *trigger, const char *name, const char *domain);
 bool trigger_names_runtime_call(const struct trigger *trigger);
 CUSHIM_EXPORT bool cushim_names_entry_point(const char *name, const char *symbol);
-
-/* These return false for anything but a whole value in range. */
-bool parse_count(const char *text, uint64_t *count);
-bool parse_duration(const char *text, uint64_t *nanoseconds);
-bool parse_size(const char *text, uint64_t *bytes);
 
 /* For the command line. On success `detail` (ERROR_BYTES) has the entry point of a call: trigger
  * or the number of a signal: trigger; on failure, the error. */

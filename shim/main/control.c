@@ -22,7 +22,10 @@
 #include "window/window.h"
 
 #define TICK (50 * MILLISECOND)
-#define REQUESTS_PER_TICK 16
+/* Anyone can connect, and only then be turned away. This bounds what that costs the program. The
+ * queue is no longer, so whoever is in it is served at the next tick, and our own clients wait for
+ * a place. */
+#define REQUESTS_PER_TICK 32
 #define REQUEST_WAIT_MS 200
 /* A signal to a whole job comes twice, directly and through `wrap`. */
 #define ECHO (250 * MILLISECOND)
@@ -87,7 +90,7 @@ static void listen_for_requests(void)
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
     listener = descriptor_adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (listener.number < 0 || bind(listener.number, (struct sockaddr *)&address, size) != 0 ||
-        listen(listener.number, REQUESTS_PER_TICK) != 0) {
+        listen(listener.number, REQUESTS_PER_TICK - 1) != 0) {
         int error = errno;
         descriptor_close(&listener);
         if (config.of_kind[TRIGGER_MANUAL] || config.of_kind[TRIGGER_SIGNAL]) {

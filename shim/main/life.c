@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/ending.h"
-#include "config/options.h"
 #include "dispatch/bind.h"
 #include "dispatch/hooks.h"
 #include "main/control.h"
+#include "main/settings.h"
 #include "main/signals.h"
 #include "main/writer.h"
 #include "measure/cupti/tracer.h"
@@ -63,7 +63,7 @@ static void choose_roles(void)
 
 static void load(void)
 {
-    options_read(&config, variable);
+    settings_read();
     if (!config.wanted) {
         return;
     }
@@ -107,6 +107,7 @@ static void start_control(void)
         driver.get_version(&driver.version);
     }
     note_milestone("initialised");
+    settings_warn();
     control_start();
 }
 
@@ -155,9 +156,7 @@ static void begin_recording(void)
 {
     bool saw_init = process_has_initialised;
     life_initialised(0);
-    process_rank = config_rank();
-    if (process_is_measured && !config_chooses_rank(process_rank)) {
-        note_milestone("other-rank");
+    if (process_is_measured && !settings_take_rank()) {
         stop_measuring("ranks");
     }
     if (!process_is_measured || !driver.proxy) {
@@ -170,6 +169,7 @@ static void begin_recording(void)
         return;
     }
     recorded_pid = syscall(SYS_getpid);
+    settings_note_output();
     process_finish_first_at_exit(EXIT_AFTER_DRIVER);
     warn_of_blind_spots(saw_init);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "config/options.h"
+#include "config/secrets.h"
 #include "dispatch/bind.h"
 #include "state/process.h"
 
@@ -20,12 +21,13 @@ static void find_out(void)
         *slash = '_';
     }
     append(id, sizeof id, "%016" PRIx64, random_number());
-    size_t length = read_file("/proc/self/cmdline", command, sizeof command - 1);
-    for (size_t i = 0; i + 1 < length; i++) {
-        if (!command[i]) {
-            command[i] = ' ';
-        }
+    /* More is read than is kept, so that a secret at the cut is still seen whole. */
+    static char line[4 * sizeof command];
+    size_t length = read_file("/proc/self/cmdline", line, sizeof line - 1);
+    while (length && !line[length - 1]) {
+        length--;
     }
+    cushim_mask_secrets(line, length, command, sizeof command);
 }
 
 static const char *known(const char *text)

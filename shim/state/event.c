@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/format.h"
@@ -16,6 +17,8 @@
 
 #define MAX_VALUE_BYTES 16384
 #define NUMBER_BYTES 20
+/* What other processes may add to a milestone between our look at its size and our write. */
+#define ROOM_FOR_OTHERS 65536
 
 static struct event *_Atomic newest;
 static _Atomic size_t backlog;
@@ -91,15 +94,26 @@ void say(const char *line)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void note_milestone(const char *name)
+void note_milestone_with(const char *name, const char *detail)
 {
     char path[PATH_MAX] = "";
     if (config.milestones && append(path, sizeof path, "%s/%s", config.milestones, name)) {
-        int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (file >= 0) {
+            /* Under a limit on the size of files, a write could end the program with SIGXFSZ. */
+            struct rlimit limit;
+            if (*detail && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+                limit.rlim_cur > (rlim_t)lseek(file, 0, SEEK_END) + ROOM_FOR_OTHERS) {
+                (void)!write(file, detail, strlen(detail) + 1);
+            }
             close(file);
         }
     }
+}
+
+void note_milestone(const char *name)
+{
+    note_milestone_with(name, "");
 }
 
 static bool is_first(const char *code)

@@ -38,3 +38,5 @@ void say(const char *line);
 /* Tells `cushim wrap` how far the process has come, so that it can explain a run that leaves no
  * recording. */
 void note_milestone(const char *name);
+/* The milestone gathers the details of all processes, with a NUL after each. */
+void note_milestone_with(const char *name, const char *detail);

@@ -18,6 +18,7 @@ PIECES = [
     *("launch", "kernel", "call", "time", "nvtx", "signal", "file", "manual", "exit", "context"),
     *("step", "steady", "slow-step", "regex", "RTMIN", "USR2", "cuInit", "ms", "h", "x", "é"),
     *":::@,;.*+-[](){}\\ %d\n",
+    *("--key", "token=", "://", "'", '"', "Bearer ", "hf_", "-c", "~"),
     *("0", "1", "9" * 19, "18446744073709551616", "a" * 1020),
 ]
 junk = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
@@ -42,7 +43,7 @@ def test_any_text_is_accepted_or_refused_with_a_reason(text, stops):
     except UsageError as error:
         assert f"'{text[:100]}" in str(error) or "one line of at most 1024 bytes" in str(error)
     else:
-        assert list(core.split_triggers(f"{text}\n")) == [text]
+        assert list(core.split_triggers(f"{text}\n")) == [text.lstrip()]
 
 
 @seeded
@@ -68,18 +69,30 @@ def test_a_count_out_of_range_is_refused(count):
 FEEDER = r"""
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include "config/options.h"
+#include "config/secrets.h"
 
 int main(void)
 {
     static const char *const names[] = {"CUSHIM_START", "CUSHIM_STOP", "CUSHIM_OUTPUT",
-        "CUSHIM_RANKS", "CUSHIM_MEASURE", "CUSHIM_REPEAT", "CUSHIM_MAX_SIZE"};
+        "CUSHIM_RANKS", "CUSHIM_MEASURE", "CUSHIM_REPEAT", "CUSHIM_MAX_SIZE", "CUSHIM_DRAIN_TIME",
+        "CUSHIM_METRICS", "CUSHIM_PLUGIN"};
     char *text = NULL, error[ERROR_BYTES];
     for (size_t size = 0; getdelim(&text, &size, '\0', stdin) > 0;) {
         putchar('0' + cushim_check_trigger(text, false, error));
         for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
             cushim_check_variable(names[i], text, error);
+            cushim_check_variable(names[i], strchr(text, ':') + 1, error);
         }
+        /* In a block of its own size, and with arguments that end where the semicolons were. */
+        char *line = strdup(strchr(text, ':') + 1);
+        size_t length = strlen(line);
+        for (char *at = line; (at = strchr(at, ';'));) {
+            *at++ = '\0';
+        }
+        cushim_mask_secrets(line, length, error, 1 + length % 64);
+        free(line);
     }
     free(text);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "config/environment.h"
+#include "config/recovery.h"
 #include "programs/launcher/launcher.h"
 
 /* Whoever else could write to it could put code into the program. */
@@ -32,7 +33,7 @@ const char *link_to(const char *target, const char *name)
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         char path[PATH_MAX] = "";
         if (parents[i] && *parents[i] == '/' && cushim_fits_loader(parents[i]) &&
-            append(path, sizeof path, "%s/cushim-links-%u", parents[i], geteuid()) &&
+            append(path, sizeof path, "%s/" LINKS_FOLDER_PREFIX "%u", parents[i], geteuid()) &&
             make_private(path) && append(path, sizeof path, "/%016" PRIx64, hash_text(target)) &&
             make_private(path) && append(path, sizeof path, "/%s", name) &&
             (symlink(target, path) == 0 || (errno == EEXIST && leads_to(path, target)))) {

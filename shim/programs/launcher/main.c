@@ -1,10 +1,11 @@
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "config/program.h"
+#include "config/spelling.h"
 #include "programs/launcher/launcher.h"
 
 static void tell(const char *format, va_list arguments)
@@ -47,7 +48,7 @@ char *text_of(const char *format, ...)
 static void announce(void)
 {
     const char *starts = variable("CUSHIM_START");
-    bool by_hand = starts && (strcmp(starts, "manual") == 0 || strcmp(starts, "manual\n") == 0);
+    bool by_hand = starts && strcmp(starts, "manual\n") == 0;
     tell_user("windows will be recorded in %s%s.", variable("CUSHIM_OUTPUT"),
               by_hand ? ", once `cushim-run start` opens one" : "");
     /* We are gone before the job's ranks are known, and so cannot say that none was chosen. */
@@ -60,6 +61,10 @@ static void announce(void)
 static int launch(char **words)
 {
     char **command = read_options(words);
+    char text[ERROR_BYTES];
+    if (cushim_find_misspelt(text)) {
+        tell_user("%s. It has no effect.", text);
+    }
     if (prepare_libraries()) {
         prepare_output();
         announce();
@@ -68,10 +73,8 @@ static int launch(char **words)
                   "unmeasured. If there is one, set CUSHIM_REAL_LIBCUDA to it.");
     }
     /* With nobody in between, signals and the exit status are the program's own. */
-    execvp(command[0], command);
-    give_up(errno == ENOENT ? 127 : 126,
-            "cannot run '%s': %s. Give a program on PATH, or its path, after the options.",
-            command[0], strerror(errno));
+    int status = cushim_explain_execute(command[0], cushim_execute(command, environ), text);
+    give_up(status, "%s", text);
 }
 
 int main(int count, char **words)

@@ -19,7 +19,7 @@ const struct cushim_variables own_variables = {variable, set_variable};
 static void print_help(void)
 {
     puts("usage: cushim-run [options] [--] COMMAND...\n"
-         "       cushim-run start|stop|status [PID]\n\n"
+         "       cushim-run start|stop|status [PID] [--json]\n\n"
          "Run a program and measure its GPU work, or steer one that is running.\n"
          "`cushim report DIR` reads the recording, on any machine.\n");
     EACH_OPTION (option) {
@@ -80,6 +80,7 @@ char **read_options(char **words)
     }
     const char *given[2 * count + 1];
     const char **next = given;
+    bool has_plugin = false;
     while (*words && **words == '-') {
         const char *word = *words++;
         if (strcmp(word, "--") == 0) {
@@ -88,13 +89,16 @@ char **read_options(char **words)
         answer_question(word);
         const char *value = NULL;
         const char *name = *next++ = option_in(word, &value);
-        value = value ? value : *words ? *words++ : "";
-        *next++ = *value && strcmp(name, "--plugin") == 0 ? plugin_at(value) : value;
+        *next++ = value ? value : *words ? *words++ : "";
+        has_plugin |= strcmp(name, "--plugin") == 0;
     }
     *next = NULL;
     char error[ERROR_BYTES];
     if (!cushim_take_options(&own_variables, given, error)) {
         give_up(USAGE_ERROR, "%s", error);
+    }
+    if (has_plugin) {
+        set_variable("CUSHIM_PLUGIN", plugin_at(variable("CUSHIM_PLUGIN")));
     }
     if (!*words) {
         give_up(USAGE_ERROR, "there is no command to run. Try `cushim-run python train.py`.");

@@ -1,17 +1,23 @@
 #include "programs/launcher/peers.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "config/secrets.h"
+#include "main/control.h"
 #include "programs/launcher/launcher.h"
 
-#define ANSWER_WAIT (3 * SECOND)
 #define REPLY_BYTES 65536
+
+/* In place of a connection: its queue is full, or it has ended or is not ours. */
+enum { CROWDED = -1, GONE = -2 };
 
 static bool is_listed(const struct peers *peers, const char *address)
 {
@@ -59,36 +65,47 @@ struct peers peers_find(void)
     return peers;
 }
 
-/* Anyone can take such a name, so the kernel must vouch for its owner. */
-static bool ask(struct peer *peer, const char *request)
+static bool is_our_process(int pid)
+{
+    char path[32] = "";
+    append(path, sizeof path, "/proc/%d", pid);
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_uid == geteuid();
+}
+
+/* Anyone can take such a name, so the kernel must vouch for its owner. Returns the connection,
+ * CROWDED or GONE. */
+static int ask(struct peer *peer, const char *request, bool waits)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(peer->address);
     memcpy(address.sun_path + 1, peer->address, length);
-    struct timeval wait = {.tv_sec = ANSWER_WAIT / SECOND};
+    struct timeval wait = {.tv_usec = CONTROL_TURN_MS * 1000L};
     struct ucred owner;
     socklen_t size = sizeof owner;
-    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (waits ? 0 : SOCK_NONBLOCK), 0);
     if (connection < 0) {
         give_up(1, "cannot make a socket for each process. Raise `ulimit -n`.");
     }
+    errno = 0;
     if (setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait) != 0 ||
         connect(connection, (struct sockaddr *)&address,
                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) != 0 ||
         getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &owner, &size) != 0 ||
         owner.uid != geteuid() || send(connection, request, strlen(request), MSG_NOSIGNAL) < 0) {
+        bool is_full = errno == EAGAIN;
         close(connection);
-        return false;
+        return is_full && is_our_process(peer->pid) ? CROWDED : GONE;
     }
-    peer->connection = connection;
     peer->pid = owner.pid ? owner.pid : peer->pid; /* 0 from outside our pid namespace */
-    return true;
+    return connection;
 }
 
 static void hear(struct peer *peer, uint64_t deadline)
 {
     peer->size = 0;
-    for (ssize_t got = 1; got > 0; peer->size += got > 0 ? (size_t)got : 0) {
+    for (ssize_t got = peer->connection != CROWDED; got > 0;
+         peer->size += got > 0 ? (size_t)got : 0) {
         uint64_t time = now();
         int wait = time < deadline ? (int)((deadline - time) / MILLISECOND) : 0;
         got = poll(&(struct pollfd){.fd = peer->connection, .events = POLLIN}, 1, wait) == 1
@@ -101,14 +118,28 @@ static void hear(struct peer *peer, uint64_t deadline)
 
 void peers_tell(struct peers *peers, const char *request)
 {
+    struct peer *end = peers->list + peers->count;
+    for (struct peer *peer = peers->list; peer < end; peer++) {
+        peer->connection = ask(peer, request, false);
+    }
+    uint64_t deadline = now() + CONTROL_QUEUE_WAIT_MS * MILLISECOND;
+    for (bool waited = true; waited;) {
+        waited = false;
+        for (struct peer *peer = peers->list; peer < end && now() < deadline; peer++) {
+            if (peer->connection == CROWDED) {
+                peer->connection = ask(peer, request, true);
+                waited = true;
+            }
+        }
+    }
     size_t asked = 0;
-    for (size_t i = 0; i < peers->count; i++) {
-        if (ask(&peers->list[i], request)) {
-            peers->list[asked++] = peers->list[i];
+    for (struct peer *peer = peers->list; peer < end; peer++) {
+        if (peer->connection != GONE) {
+            peers->list[asked++] = *peer;
         }
     }
     peers->count = asked;
-    uint64_t deadline = now() + ANSWER_WAIT;
+    deadline = now() + CONTROL_ANSWER_WAIT_MS * MILLISECOND;
     for (size_t i = 0; i < asked; i++) {
         hear(&peers->list[i], deadline);
     }
@@ -126,14 +157,12 @@ const char *peer_value(const struct peer *peer, const char *key)
     return "";
 }
 
-static int parent_of(int pid)
+const char *peer_command(const struct peer *peer)
 {
-    char path[32] = "";
-    char text[512] = "";
-    append(path, sizeof path, "/proc/%d/stat", pid);
-    read_file(path, text, sizeof text - 1);
-    const char *state = strrchr(text, ')');
-    return state && strlen(state) > 3 ? (int)strtol(state + 3, NULL, 10) : 0;
+    static char masked[REPLY_BYTES];
+    const char *command = peer_value(peer, "command");
+    cushim_mask_secrets(command, strlen(command), masked, sizeof masked);
+    return masked;
 }
 
 static bool descends(int pid, int ancestor)

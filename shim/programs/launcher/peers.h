@@ -23,3 +23,6 @@ void peers_tell(struct peers *peers, const char *request);
 void peers_keep_job_of(struct peers *peers, int pid);
 /* "" if the reply lacks that key. */
 const char *peer_value(const struct peer *peer, const char *key);
+/* With its secrets masked, which a proxy of an earlier release does not do. It lasts until the
+ * next call. */
+const char *peer_command(const struct peer *peer);

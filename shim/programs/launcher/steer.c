@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "programs/launcher/json.h"
 #include "programs/launcher/launcher.h"
 #include "programs/launcher/peers.h"
 
@@ -36,7 +37,7 @@ static void print_peer(FILE *file, const struct peer *peer)
     }
     const char *rank = peer_value(peer, "rank");
     fprintf(file, "%d%s%s (", peer->pid, *rank ? ", rank " : "", rank);
-    print_plain(file, peer_value(peer, "command"), 60);
+    print_plain(file, peer_command(peer), 60);
     fprintf(file, "): %s, %s window%s, ",
             says(peer, "state", "off")     ? "not measured"
             : says(peer, "state", "armed") ? "waiting for a start trigger"
@@ -47,13 +48,24 @@ static void print_peer(FILE *file, const struct peer *peer)
     fputc('\n', file);
 }
 
-static int read_pid(const char *request, char **words)
+/* Returns the PID, or 0. */
+static int read_words(const char *request, char **words, bool *as_json)
 {
-    char *end = NULL;
-    long pid = *words ? strtol(*words, &end, 10) : 0;
-    if (*words && (*end || pid < 1 || pid > INT_MAX || words[1])) {
-        give_up(USAGE_ERROR, "usage: cushim-run %s [PID]. To measure a program of that name, %s",
-                request, "put -- before it.");
+    long pid = 0;
+    for (; *words; words++) {
+        answer_question(*words);
+        if (strcmp(*words, "--json") == 0) {
+            *as_json = true;
+            continue;
+        }
+        char *end = NULL;
+        pid = pid ? -1 : strtol(*words, &end, 10);
+        if (pid < 1 || pid > INT_MAX || *end) {
+            give_up(USAGE_ERROR,
+                    "usage: cushim-run %s [PID] [--json]. To measure a program of that name, put "
+                    "-- before it.",
+                    request);
+        }
     }
     return (int)pid;
 }
@@ -78,8 +90,8 @@ static void insist_on_one_job(const struct peers *peers)
 
 int steer(const char *request, char **words)
 {
-    answer_question(*words ? *words : "");
-    int pid = read_pid(request, words);
+    bool as_json = false;
+    int pid = read_words(request, words, &as_json);
     static struct peers peers;
     peers = peers_find();
     peers_tell(&peers, "status");
@@ -101,13 +113,20 @@ int steer(const char *request, char **words)
     bool silent = false;
     bool opened = false;
     for (const struct peer *peer = peers.list; peer < peers.list + peers.count; peer++) {
-        print_peer(stdout, peer);
+        if (!as_json) {
+            print_peer(stdout, peer);
+        }
         silent |= !peer->size;
         opened |= says(peer, "state", "recording") || says(peer, "changed", "1");
     }
+    if (as_json) {
+        print_json(&peers);
+    }
     fflush(stdout);
     if (silent) {
-        give_up(1, "a process gave no answer. Is it stopped, or in a debugger?");
+        give_up(
+            1,
+            "a process gave no answer. Is it stopped, in a debugger, or flooded with connections?");
     }
     if (strcmp(request, "start") == 0 && !opened) {
         give_up(1, "no window opened: the job has had all of its windows. %s",

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "config/recovery.h"
 #include "programs/sampler/hardware.h"
 #include "programs/sampler/meeting.h"
 #include "programs/sampler/metrics.h"
@@ -27,6 +28,7 @@ static char *copy_of(const char *name)
 
 static bool read_settings(void)
 {
+    recover_variables();
     const char *metrics = variable("CUSHIM_METRICS") ? variable("CUSHIM_METRICS") : "default";
     const char *rate = variable("CUSHIM_SAMPLE_RATE");
     uint32_t hertz = DEFAULT_SAMPLE_RATE;
