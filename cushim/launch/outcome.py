@@ -83,11 +83,14 @@ class Outcome:
         are, they = ("is", "it has") if len(names) == 1 else ("are", "they have")
         yield (
             f"The command has ended, but {counted(len(names), 'process')} of the job {are} still "
-            f"running: {listed(names, _LISTED)}. Measuring goes on there, so "
+            f"running: {listed(names, _LISTED)}. What goes through the proxy is still "
+            "measured, so "
             f"{'more may be recorded' if files else 'a recording may still come'}. "
             f"Once {they} ended: cushim report {where}"
         )
 
 
 def _named(pid: int, command: str) -> str:
-    return f"{pid} ({clip(printable(command), _COMMAND_WIDTH)})"
+    program, space, arguments = command.partition(" ")
+    short = program.rpartition("/")[2] + space + arguments
+    return f"{pid} ({clip(printable(short), _COMMAND_WIDTH)})"
