@@ -144,7 +144,7 @@ static bool read_drain_time(struct config *into, const char *value)
 
 static bool read_ranks(struct config *into, const char *value)
 {
-    into->ranks = strdup(value);
+    into->ranks = copy_text(value);
     return ranks_list_has(value, 0) >= 0 ||
            fail(into, "is not a list of ranks. Write it like 0,3 or 0-7", value);
 }
