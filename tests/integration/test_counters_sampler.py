@@ -488,7 +488,7 @@ def test_the_program_sees_nothing_of_the_sampler(bench, adopts_orphans):
         ),
         (["--metrics", "dram,fake__two_passes.sum"], "several passes by itself"),
         (["--metrics", "pci"], "The presets are default, dram, nvlink"),
-        (["--metrics", "dram,"], "is not a list of metrics"),
+        (["--metrics", "dram;x"], "is not a list of metrics"),
         (["--metrics", "a__" + "b" * 300], "is not a list of metrics"),
         (["--metrics", ",".join(f"a__{n}" for n in range(33))], "there may be 32"),
         (["--sample-rate", "1MHz"], "from 100Hz to 10kHz"),
