@@ -1,6 +1,7 @@
 """What an entry point means to the shim, decided from its name and types.
 
 These are rules rather than lists, so that a new form of a known call needs no change here.
+tests/data/driver-roles.txt has what they give for the newest header, and a test holds them to it.
 """
 
 import re
@@ -18,8 +19,20 @@ _RULES: tuple[tuple[str, str, dict[str, int]], ...] = (
     ("COPY", r"cu(da)?Memcpy\w*", {}),
     ("MEMSET", r"cu(da)?Memset\w*", {}),
     ("WAIT", r"cu(da)?\w+Synchronize", {}),
-    ("ALLOCATE", r"cuMem(Alloc(Pitch|Host|Managed)?|Free(Host)?|Host(Alloc|(Unr|R)egister))", {}),
-    ("ALLOCATE", r"cuMem(Create|Release|Map|Unmap|SetAccess)", {}),
+    ("MANAGED", r"cuMemAllocManaged|cuLibraryGetManaged", {}),
+    ("ALLOCATE", r"cuMem((Alloc|Free)\w*|Host(Alloc|(Unr|R)egister)|Address(Reserve|Free))", {}),
+    ("ALLOCATE", r"cuMem(Create|Release|Map\w*|Unmap|SetAccess|ImportFromShareableHandle)", {}),
+    ("ALLOCATE", r"cuMemPool(Create|Destroy|TrimTo|SetAccess|Import\w+)|cuDeviceGraphMemTrim", {}),
+    ("ALLOCATE", r"cu(Mipmapped)?Array(3D)?(Create|Destroy)|cuIpc(Open|Close)MemHandle", {}),
+    ("ALLOCATE", r"cu(Multicast|LogicalEndpoint)(Create|Destroy|Bind\w+|Unbind)", {}),
+    ("ALLOCATE", r"cu(Import|Destroy)ExternalMemory|cuExternalMemoryGetMapped\w+", {}),
+    ("MIGRATE", r"cuMem(Prefetch\w+|Discard\w+|Advise)|cuStreamAttachMemAsync", {}),
+    ("ENQUEUE", r"cuLaunchHostFunc|cuStream(AddCallback|WaitValue\d+|BatchMemOp)", {}),
+    ("ENQUEUE", r"cu(WaitExternalSemaphores|MemBatchDecompress|FabricCpyBatch)Async", {}),
+    ("ENQUEUE", r"cuGraphics(Map|Unmap)Resources|cuGL(Map|Unmap)BufferObject\w*", {}),
+    ("LOAD", r"cu(Module|Library|Func)Load\w*|cuLink(Add\w+|Complete)", {}),
+    ("LOAD", r"cuGraph(Add\w+|\w+SetParams|Clone|Upload|Destroy|Exec(Update|Destroy))", {}),
+    ("CONDITION", r"cuGraphConditionalHandleCreate", {}),
     ("INIT", r"cuInit", {}),
     ("LOOKUP", r"cuGetProcAddress", {"name": 0, "out": 1}),
     ("CONTEXT", r"cuDevicePrimaryCtxRetain|cuCtxCreate", {"out": 0}),

@@ -30,5 +30,6 @@ def analyse(recording: Recording) -> Analysed:
     both(lambda: run(uses_steps=True), lambda: run(uses_steps=False))
     ledger = basis.result(whole_ledger)
     figures = {analysis.key: basis.result(analysis.figures) for analysis in ANALYSES}
-    process = cast(Process, {**header_of(ledger, warnings_of(ledger)), **figures})
+    doubts = [text for analysis in ANALYSES for text in analysis.doubts(basis)]
+    process = cast(Process, {**header_of(ledger, [*warnings_of(ledger), *doubts]), **figures})
     return Analysed(process, basis.result(timed_steps))

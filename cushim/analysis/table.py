@@ -8,7 +8,9 @@ from cushim.analysis.base.basis import Basis
 from cushim.analysis.counters.figures import counter_rows
 from cushim.analysis.counters.model import DeviceCounters
 from cushim.analysis.counters.warnings import counter_warnings
-from cushim.analysis.findings.model import Finding, TimeSplit
+from cushim.analysis.findings.doubts import doubts
+from cushim.analysis.findings.model import Finding, TimeSplit, Tracing
+from cushim.analysis.findings.slowdown import tracing_row
 from cushim.analysis.findings.words import findings_of, time_split
 from cushim.analysis.ledger.busy import device_rows
 from cushim.analysis.ledger.ledger import Ledger, window_rows
@@ -17,6 +19,8 @@ from cushim.analysis.ledger.pauses import pause_rows
 from cushim.analysis.ledger.warnings import ledger_warnings
 from cushim.analysis.lines.figures import python_figures
 from cushim.analysis.lines.model import Python
+from cushim.analysis.steady.figures import steady_figures
+from cushim.analysis.steady.model import Steady
 from cushim.analysis.steps.figures import steps_row
 from cushim.analysis.steps.model import SlowStep, StepsRow
 from cushim.analysis.steps.slow import slow_step_rows
@@ -31,14 +35,16 @@ class Analysis:
     """`figures` gives the value of `key` in a process's JSON, from its whole recording.
 
     `warnings` also runs for exports, which may read the recording in slabs, and so it gets only
-    the ledger. Finding the steps takes about as long as all the rest, so the analyses that say
-    `uses_steps` run on one thread and the others on a second.
+    the ledger. `doubts` gives further warnings, about figures that only reports have. Finding the
+    steps takes about as long as all the rest, so the analyses that say `uses_steps` run on one
+    thread and the others on a second.
     """
 
     key: str
     figures: Callable[[Basis], object]
     warnings: Callable[[Ledger], Iterable[str]] = lambda _: ()
     uses_steps: bool = False
+    doubts: Callable[[Basis], Iterable[str]] = lambda _: ()
 
 
 class Figures(TypedDict):
@@ -57,6 +63,8 @@ class Figures(TypedDict):
     python: Python | None
     counters: list[DeviceCounters]
     pauses: list[PauseRow]
+    steady: Steady | None
+    tracing: Tracing | None
 
 
 # The JSON's keys and the warnings come in this order.
@@ -65,7 +73,7 @@ ANALYSES = (
     Analysis("windows", window_rows, warnings=ledger_warnings),
     Analysis("steps", steps_row, uses_steps=True),
     Analysis("slow_steps", slow_step_rows),
-    Analysis("time", time_split, uses_steps=True),
+    Analysis("time", time_split, uses_steps=True, doubts=doubts),
     Analysis("findings", findings_of, uses_steps=True),
     Analysis("kernels", kernel_rows),
     Analysis("copies", copy_rows),
@@ -76,6 +84,8 @@ ANALYSES = (
     Analysis("python", python_figures, uses_steps=True),
     Analysis("counters", counter_rows, warnings=counter_warnings),
     Analysis("pauses", pause_rows),
+    Analysis("steady", steady_figures, uses_steps=True),
+    Analysis("tracing", tracing_row, uses_steps=True),
 )
 
 

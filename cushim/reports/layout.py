@@ -1,6 +1,6 @@
 """Pieces of plain text that the full report and `wrap`'s summary share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cushim.analysis.ledger.model import DeviceRow, Header
 from cushim.analysis.model import Process
@@ -11,6 +11,8 @@ from cushim.text import counted, duration, percent, printable
 INDENT = "  "
 _GAP = "  "
 _MIN_NAME_WIDTH = 32
+# Steady steps that take this share of the windows need no second figure for the whole.
+_NEARLY_ALL = 0.9
 
 
 def grid(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
@@ -53,13 +55,19 @@ def was_traced(process: Process) -> bool:
     return any(window["traced"] for window in process["windows"])
 
 
+def unclosed(process: Process) -> str:
+    return "still open" if process["running"] else "never closed"
+
+
 def facts_line(process: Process) -> str:
     windows = process["windows"]
     if not windows:
         return "no window"
     facts = [counted(len(windows), "window"), counted(process["launches"], "launch")]
     if len(windows) == 1:
-        facts[0] += printable(f" ({windows[0]['start']} -> {windows[0]['stop'] or 'never closed'})")
+        facts[0] += printable(
+            f" ({windows[0]['start']} -> {windows[0]['stop'] or unclosed(process)})"
+        )
     if set_up := sum(window["set_up"] for window in windows):
         facts[0] += f" ({set_up} of set-up)"
     if process["failed_launches"]:
@@ -69,11 +77,33 @@ def facts_line(process: Process) -> str:
     return ", ".join(facts)
 
 
-def busy_line(device: DeviceRow) -> str:
-    return (
-        f"GPU {device['device']} busy {percent(device['busy_share'])}: "
-        f"{duration(device['busy_ns'])} of {duration(device['span_ns'])}"
-    )
+def headline_devices(process: Process) -> list[DeviceRow]:
+    return (process["steady"] or process)["devices"]
+
+
+def headline_scope(process: Process) -> str:
+    """What the headline figures cover, as words to follow them, if it is not the whole."""
+    if not (steady := process["steady"]):
+        return ""
+    return f" in {counted(steady['steps'], 'steady step')}" if steady["steps"] else " after set-up"
+
+
+def busy_lines(process: Process) -> Iterator[str]:
+    for device, whole in zip(headline_devices(process), process["devices"], strict=True):
+        line = (
+            f"GPU {device['device']} busy {percent(device['busy_share'])}: "
+            f"{duration(device['busy_ns'])} of {duration(device['span_ns'])}"
+            f"{headline_scope(process)}"
+        )
+        if device["span_ns"] < _NEARLY_ALL * whole["span_ns"]:
+            line += f" ({percent(whole['busy_share'])} of the whole {duration(whole['span_ns'])})"
+        yield line
+
+
+def untraced_note(process: Process) -> str:
+    """Follows `steps_line`, where a step trigger has timed steps outside the windows."""
+    tracing = process["tracing"]
+    return f" ({duration(tracing['untraced_ns'])} untraced)" if tracing else ""
 
 
 def steps_line(steps: StepsRow) -> str:

@@ -40,6 +40,11 @@ enum cushim_role {
     ROLE_STREAM_END,
     ROLE_VERSION,
     ROLE_EXPORT_TABLE,
+    ROLE_LOAD,      /* It loads code, or builds or changes a graph. */
+    ROLE_MANAGED,   /* It gives the program managed memory. */
+    ROLE_MIGRATE,   /* It moves managed memory, or says where that should be. */
+    ROLE_ENQUEUE,   /* It puts something into a stream of which CUPTI gives us no record. */
+    ROLE_CONDITION, /* It prepares a conditional node of a graph. */
 };
 
 enum cushim_returns { RETURNS_STATUS, RETURNS_TEXT, RETURNS_OTHER };

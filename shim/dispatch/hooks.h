@@ -7,8 +7,11 @@
 #define ROLE(name) (UINT32_C(1) << ROLE_##name)
 #define ROLES_LAUNCH (ROLE(LAUNCH) | ROLE(GRAPH_LAUNCH))
 #define ROLES_WORK (ROLES_LAUNCH | ROLE(COPY) | ROLE(MEMSET))
-/* What `--measure gpu` records. Unseen, an allocation would pass for the program's own slowness. */
-#define ROLES_RECORDED (ROLES_WORK | ROLE(WAIT) | ROLE(ALLOCATE))
+/* What `--measure gpu` records: all that can take long or hold a stream up. Unseen, such a call
+ * would pass for the program's own slowness. */
+#define ROLES_RECORDED                                                                             \
+    (ROLES_WORK | ROLE(WAIT) | ROLE(ALLOCATE) | ROLE(MANAGED) | ROLE(MIGRATE) | ROLE(ENQUEUE) |    \
+     ROLE(LOAD) | ROLE(UNLOAD) | ROLE(KERNEL_BY_NAME) | ROLE(INSTANTIATE))
 #define ROLES_GPU_STATE                                                                            \
     (ROLE(CONTEXT) | ROLE(CONTEXT_END) | ROLE(CAPTURE) | ROLE(CAPTURE_END) | ROLE(INSTANTIATE) |   \
      ROLE(CONTEXT_RELEASE) | ROLE(STREAM_END) | ROLE(EXPORT_TABLE))

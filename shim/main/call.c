@@ -19,6 +19,7 @@
 #include "record/catch_up.h"
 #include "record/ring.h"
 #include "state/measurement.h"
+#include "state/unseen.h"
 #include "window/hold.h"
 #include "window/window.h"
 
@@ -257,6 +258,7 @@ static inline __attribute__((always_inline)) void record(const struct cushim_cal
 static void learn(const struct cushim_call *call)
 {
     void *made = call->out && call->entry->role != ROLE_LOOKUP ? *call->out : NULL;
+    unseen_learn(call);
     switch (call->entry->role) {
     case ROLE_CONTEXT:
         gpu_context_made(made);

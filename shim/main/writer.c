@@ -10,6 +10,7 @@
 #include "state/event.h"
 #include "state/measurement.h"
 #include "state/thread.h"
+#include "state/unseen.h"
 #include "state/wake.h"
 #include "window/window.h"
 
@@ -81,6 +82,9 @@ static void *run(void *unused)
         }
         bool done = !retired && !steps_are_followed() && !window_triggers;
         bool due = now() >= next_tick;
+        if (due && window_current) {
+            unseen_count_faults();
+        }
         bool settled = tend(exiting, due);
         if (settled && done && window_status().phase == PHASE_DONE) {
             retired = true;

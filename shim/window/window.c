@@ -5,6 +5,7 @@
 #include "state/measurement.h"
 #include "state/process.h"
 #include "state/seen.h"
+#include "state/unseen.h"
 #include "state/wake.h"
 #include "window/lease.h"
 
@@ -76,7 +77,7 @@ static void open_gate_and_unlock(void)
 static void ask_for_hooks(bool open, uint32_t triggers)
 {
     struct hooks needed = {
-        .driver = ROLES_LAUNCH | ROLE(INIT) | ROLES_GPU_STATE,
+        .driver = ROLES_LAUNCH | ROLE(INIT) | ROLES_GPU_STATE | ROLE(MANAGED) | ROLE(CONDITION),
         /* While armed too: a runtime call belongs to the window that opens inside it. */
         .runtime = recorded_roles[LAYER_RUNTIME],
         .triggers = triggers,
@@ -135,6 +136,7 @@ static bool open_since_locked(const char *reason, uint64_t time, uint64_t earlie
     EVENT("open", NUMBER("window", windows), TEXT("trigger", reason), NUMBER("time_ns", time),
           NUMBER("wall_ns", wall_now() - (now() - time)),
           NUMBER("first_launch", launches - backdated + 1));
+    unseen_count_faults();
     enter_phase(PHASE_OPEN);
     return true;
 }
@@ -153,6 +155,7 @@ static bool close_locked(const char *reason)
     enter_phase(windows - set_up_windows < config.repeat ? PHASE_ARMED : PHASE_DONE);
     EVENT("close", NUMBER("window", windows), TEXT("trigger", reason),
           NUMBER("time_ns", phase_start), NUMBER("launches", admitted));
+    unseen_count_faults();
     window_edges++;
     return true;
 }

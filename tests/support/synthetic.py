@@ -18,6 +18,7 @@ KINDS = {
     "cudaLaunchKernel": 1,
     "cuGraphLaunch": 2,
     "cuMemcpyAsync": 3,
+    "cuMemcpyBatchAsync_v2": 3,
     "cuMemsetD8Async": 4,
     "cuStreamSynchronize": 5,
 }
@@ -146,12 +147,11 @@ class Writer:
         )
         return correlation
 
-    def kernel(self, name, start, duration, correlation=0, *, device=0, graph=0, series=0, grid=1):
-        shape = name if isinstance(name, int) else self.shape(name, grid)
-        record = struct.pack(
-            "<QQIIII", start, duration | device << 48, correlation, 7, shape, graph
-        )
-        self.chunk(KERNELS, record, series=series)
+    def kernel(self, name, start, duration, correlation=0, *, device=0, graph=0, **rest):
+        """`rest` may set `series`, `grid` and `stream`."""
+        shape = name if isinstance(name, int) else self.shape(name, rest.get("grid", 1))
+        fields = (start, duration | device << 48, correlation, rest.get("stream", 7), shape, graph)
+        self.chunk(KERNELS, struct.pack("<QQIIII", *fields), series=rest.get("series", 0))
 
     def launch(self, name, called, start, duration, *, thread=1, device=0, **where):
         correlation = self.call("cuLaunchKernel", called, thread=thread, **where)

@@ -48,6 +48,8 @@ def test_a_healthy_run_has_its_figures_and_no_warning(tmp_path):
         "min_ns": 100,
         "max_ns": 900,
         "share": 0.75,
+        "own_ns": 1200,
+        "own_share": 0.75,
     }
     assert process["devices"] == [
         {"device": 0, "busy_ns": 1900, "span_ns": 4000, "busy_share": 0.475}

@@ -26,7 +26,7 @@ def blocking_calls(recording: Recording) -> Column:
     blocking = calls_of(recording, Kind.WAIT)
     blocking |= (copying & _is_synchronous(recording))[recording.calls.entry]
     copies = recording.copies
-    own = (copies.call != NO_CALL) & (copies.graph == 0)
+    own = _has_own_call(copies)
     blocking[copies.call[own & np.isin(copies.kind, WITHIN_GPUS)]] = False
     blocking[copies.call[own & _is_staged(copies)]] = True
     return blocking
@@ -34,11 +34,17 @@ def blocking_calls(recording: Recording) -> Column:
 
 def blocking_downloads(recording: Recording, copies: Copies) -> Column:
     """The rows of the calls that block until one of these copies has brought a result back."""
-    tied = np.flatnonzero(np.isin(copies.kind, DOWNLOADS) & (copies.call != NO_CALL))
+    tied = np.flatnonzero(np.isin(copies.kind, DOWNLOADS) & _has_own_call(copies))
     calls = copies.call[tied]
     synchronous = _is_synchronous(recording)[recording.calls.entry[calls]]
     rows: Column = calls[synchronous | _is_staged(copies)[tied]]
     return rows
+
+
+def _has_own_call(copies: Copies) -> Column:
+    """A graph's launch never waits, whatever copies the graph holds."""
+    own: Column = (copies.call != NO_CALL) & (copies.graph == 0)
+    return own
 
 
 def _is_staged(copies: Copies) -> Column:

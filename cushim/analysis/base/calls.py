@@ -3,7 +3,8 @@
 import numpy as np
 
 from cushim.analysis.base.grouping import blocks, raise_to
-from cushim.recording.format import Kind, Layer
+from cushim.generator.roles import role_by_name
+from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind, Layer
 from cushim.recording.tables import NO_CALL, Calls, Column, Recording, Work
 
 LAUNCHES = (Kind.KERNEL_LAUNCH, Kind.GRAPH_LAUNCH)
@@ -22,6 +23,11 @@ def entries_of(recording: Recording, *kinds: Kind) -> Column:
     return np.isin(driver_kinds(recording), kinds)
 
 
+def entries_with_role(recording: Recording, *roles: str) -> Column:
+    """For each entry point, whether it has one of these roles of generator/roles.py."""
+    return np.array([role_by_name(each.name) in roles for each in recording.entry_points])
+
+
 def calls_of(recording: Recording, *kinds: Kind) -> Column:
     """For each call, whether it is the driver's and of one of these kinds."""
     mask = np.zeros(len(recording.calls), bool)
@@ -37,6 +43,16 @@ def has_work(call_count: int, work: Work) -> Column:
     for rows in blocks(len(work)):
         mask[work.call[rows].astype(np.intp)] = True
     return mask[:-1]
+
+
+def launches_of_unknown_work(recording: Recording) -> Column:
+    """The rows of launches that ran but have no GPU times, so that the GPU would look idle."""
+    calls = recording.calls
+    unknown = calls_of(recording, Kind.KERNEL_LAUNCH) & ~has_work(len(calls), recording.kernels)
+    unknown |= calls_of(recording, Kind.GRAPH_LAUNCH) & (calls.flags & CALL_TIMED == 0)
+    rows = np.flatnonzero(unknown)
+    ran: Column = rows[(calls.result[rows] == 0) & (calls.flags[rows] & CALL_CAPTURED == 0)]
+    return ran
 
 
 def tied_work(work: Work, rows: slice) -> tuple[Column, Column]:

@@ -1,5 +1,7 @@
 """Why a job is slow.
 
-`spans` chooses the stretches of time to examine, `split` says what each instant of them went to,
-`words` makes findings of the large shares, and `job` compares and joins those of all ranks.
+`spans` chooses the stretches of time to examine, and `split` says what each instant of them went
+to. `idle` does that for the GPU's idle time, with evidence from `slowdown` and `faults`. `words`
+makes findings of the large shares, `doubts` warns of those that are not the program's fault, and
+`job` compares and joins the findings of all ranks.
 """

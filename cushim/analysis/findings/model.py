@@ -10,6 +10,12 @@ class TimeSplit(TypedDict):
     idle: dict[str, float]
 
 
+class Tracing(TypedDict):
+    traced_ns: float
+    untraced_ns: int
+    untraced_steps: int
+
+
 class Finding(TypedDict):
     kind: str
     title: str

@@ -4,22 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cushim.analysis.base.calls import calls_of, has_work
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.base.calls import calls_of, launches_of_unknown_work
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.base.intervals import Intervals
-from cushim.analysis.steps.figures import TimedSteps
+from cushim.analysis.ledger.ledger import whole_ledger
+from cushim.analysis.steps.figures import TimedSteps, steady_of, timed_steps
 from cushim.analysis.steps.find import set_up_windows
-from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind
+from cushim.analysis.steps.steady import ENOUGH_STEPS, is_last
+from cushim.recording.format import Kind
+from cushim.recording.select import rows_of
 from cushim.recording.tables import Calls, Column, Recording, Work
 
 # Beyond this many launches, runs of steps from all over the recording stand for the rest.
 _SAMPLE = 200_000
 _RUNS = 8
-# A window's last step is left out only if this many others remain.
-_ENOUGH_STEPS = 3
-# A step of over this many times the median is left out, if there are no more than so many of them.
-_OUTLIER = 3
-_MAX_OUTLIERS = 2
 
 
 @dataclass(frozen=True)
@@ -31,49 +30,27 @@ class Spans:
     step_starts: Column  # on the host
 
 
-def choose_spans(recording: Recording, steps: TimedSteps | None) -> Spans | None:
+def choose_spans(basis: Basis) -> Spans | None:
+    recording, timed = basis.recording, basis.result(timed_steps)
     # A missing call would look like a pause of the host.
     if recording.dropped("calls") or not len(recording.kernels) + len(recording.copies):
         return None
-    attaches = Intervals.of([each for window in recording.windows for each in window.attaches])
-    if steps is None:
-        time = _windows(recording)
-        spans = Spans(time - attaches, 0, np.zeros(0, np.int64))
+    if basis.result(whole_ledger).impossible_windows:
+        return None
+    if timed is None:
+        attaches = Intervals.of([each for window in recording.windows for each in window.attaches])
+        spans = Spans(_windows(recording) - attaches, 0, np.zeros(0, np.int64))
     else:
-        chosen = _sample(steady_steps(recording, steps), steps.steps.launches_per_step)
-        time = Intervals.union_of(
-            steps.done_ns[chosen] - steps.time_ns[chosen], steps.done_ns[chosen]
-        )
-        spans = Spans(time - attaches, len(chosen), steps.steps.start_ns)
+        chosen = _followed(timed, basis.result(steady_of))
+        chosen = _sample(chosen, timed.steps.launches_per_step)
+        spans = Spans(timed.time_of(recording, chosen), len(chosen), timed.steps.start_ns)
     return spans if spans.time.length else None
 
 
-def _launches_of_unknown_work(recording: Recording) -> Column:
-    """The rows of launches that ran but have no GPU times, so that the GPU would look idle."""
-    calls = recording.calls
-    unknown = calls_of(recording, Kind.KERNEL_LAUNCH) & ~has_work(len(calls), recording.kernels)
-    unknown |= calls_of(recording, Kind.GRAPH_LAUNCH) & (calls.flags & CALL_TIMED == 0)
-    rows = np.flatnonzero(unknown)
-    ran: Column = rows[(calls.result[rows] == 0) & (calls.flags[rows] & CALL_CAPTURED == 0)]
-    return ran
-
-
-def steady_steps(recording: Recording, timed: TimedSteps) -> Column:
-    """The steps past warm-up whose work is all known."""
-    steps = timed.steps
-    # NO_STEP is -1, and lands in the spare last element.
-    usable = np.append(~steps.warm_up, False)
-    usable[steps.at(recording.calls.start[_launches_of_unknown_work(recording)])] = False
-    chosen = np.flatnonzero(usable[:-1])
-    if not len(chosen):
-        return chosen
-    # A window's last step lacks whatever comes before the next one, such as loading its input.
-    last = np.append(steps.window[1:] != steps.window[:-1], True)[chosen]
-    if np.count_nonzero(~last) >= _ENOUGH_STEPS:
-        chosen = chosen[~last]
-    # A checkpoint or two would otherwise be spread over all steps, as if each had that problem.
-    slow = timed.time_ns[chosen] > _OUTLIER * np.median(timed.time_ns[chosen])
-    return chosen[~slow] if np.count_nonzero(slow) <= _MAX_OUTLIERS else chosen
+def _followed(timed: TimedSteps, chosen: Column) -> Column:
+    """What a pause is for shows in what follows it, and nothing follows a window's last step."""
+    others: Column = chosen[~is_last(timed.steps)[chosen]]
+    return others if len(others) >= ENOUGH_STEPS else chosen
 
 
 def _sample(chosen: Column, launches_per_step: int) -> Column:
@@ -85,7 +62,7 @@ def _sample(chosen: Column, launches_per_step: int) -> Column:
 
 
 def _windows(recording: Recording) -> Intervals:
-    """From each window's first work to its last, or to the first launch of unknown work."""
+    """From each window's first work to the wait for its last, or to a launch of unknown work."""
     size = len(recording.windows)
     starts, ends = np.full(size, np.iinfo(np.int64).max), np.zeros(size, np.int64)
     for work in (recording.kernels, recording.copies):
@@ -93,7 +70,10 @@ def _windows(recording: Recording) -> Intervals:
             windows = work.window[block].astype(np.intp)
             np.minimum.at(starts, windows, work.start[block])
             np.maximum.at(ends, windows, work.start[block] + work.duration[block])
-    unknown = _launches_of_unknown_work(recording)
+    waits = rows_of(recording.calls, calls_of(recording, Kind.WAIT))
+    last = waits.start < ends[waits.window]
+    np.maximum.at(ends, waits.window[last], (waits.start + waits.duration)[last])
+    unknown = launches_of_unknown_work(recording)
     # Those that came before CUPTI did cut nothing short.
     untraced = Intervals.of([span for window in recording.windows for span in window.untraced])
     times = recording.calls.start[unknown]

@@ -6,18 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cushim.analysis.base.basis import Basis
+from cushim.analysis.findings.cause import Cause
 from cushim.analysis.findings.model import Finding, TimeSplit
 from cushim.analysis.findings.place import place_of
-from cushim.analysis.findings.split import Cause, Split, split_time
+from cushim.analysis.findings.split import Split, split_time
 from cushim.analysis.lines.figures import python_figures
+from cushim.generator.model import base_name
+from cushim.recording.tables import Recording
 from cushim.text import duration, rate, size
 
 # A cause is worth a finding from this share of the time. Some are part of any healthy run.
 MIN_SHARE = 0.05
 _MIN_SHARES = {"launches": 0.1, "kernel_gaps": 0.15}
 # The calls of these causes are those that end a pause.
-PAUSES = ("input", "pauses")
-_MIN_NS = 1_000_000
+PAUSES = ("input", "pauses", "migration")
+MIN_NS = 1_000_000
+# A program does these once as it starts, and only steps can tell that from a habit.
+_ONLY_IN_STEPS = ("allocation", "loading")
+# An allocation from a pool that has the memory is far quicker than this.
+_POOL_MISS_NS = 100_000
+_COMPILED = ("triton_poi_", "triton_red_", "triton_per_")
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class _Figures:
 
     cause: Cause
     split: Split
+    recording: Recording
 
     def each(self, total: float) -> float:
         return total / max(self.split.spans.steps, 1)
@@ -54,14 +63,71 @@ class _Figures:
     def kernels(self) -> str:
         count = self.times(self.split.kernels)
         median = duration(self.split.median_kernel_ns)
+        if count == "1":
+            return f"1 kernel {self.when}, of {median}"
         return f"{count} kernels {self.when}, half of them under {median}"
+
+    @property
+    def calls(self) -> str:
+        calls, mostly = self.some("call", "calls"), main_call(self.recording, self.cause)
+        return f"{calls} {self.when}, which take {self.own}, above all {mostly}"
+
+    @property
+    def fusing(self) -> str:
+        """Kernels of such names come from torch.compile, which is then no news."""
+        compiled = any(name.startswith(_COMPILED) for name in self.recording.names)
+        return "fuse more kernels" if compiled else "fuse kernels (torch.compile)"
+
+
+def main_call(recording: Recording, cause: Cause) -> str | None:
+    """The entry point in which the cause's calls spent the most time."""
+    if cause.calls is None or not len(cause.calls):
+        return None
+    calls = recording.calls
+    totals = np.bincount(calls.entry[cause.calls], calls.duration[cause.calls] + 1)
+    return base_name(recording.entry_points[totals.argmax()].name)
+
+
+def _launch_advice(f: _Figures) -> str:
+    if 2 * f.split.graph_kernels > f.split.kernels:
+        return f"Use a larger batch, {f.fusing}, or do less on the host between the graphs."
+    replay = "the rest as graphs too" if f.split.graph_kernels else "them as a CUDA graph"
+    return f"Use a larger batch, {f.fusing}, or replay {replay}."
+
+
+def _allocation_advice(f: _Figures) -> str:
+    pooled = (main_call(f.recording, f.cause) or "").endswith("Async")
+    if pooled and f.cause.own_ns > _POOL_MISS_NS * f.cause.count:
+        return (
+            "The pool behind cudaMallocAsync gives its memory back at each wait: raise its "
+            "cudaMemPoolAttrReleaseThreshold, or keep buffers from step to step."
+        )
+    return "Keep buffers from step to step, and do not empty the allocator's cache in the loop."
+
+
+def _migration_text(f: _Figures) -> str:
+    text = f"The GPU idles {f.lost} {f.when} while the host makes no CUDA call"
+    if not f.split.faults or f.split.faults.major is None:
+        return (
+            f"{text}. The program uses managed memory, but no page faults were counted here, so "
+            "it could also be other work on the host."
+        )
+    return (
+        f"{text}, and takes about {f.times(round(f.split.faults.major))} major page faults, as it "
+        "does to fetch managed memory. Kernels then wait for those pages to come back."
+    )
+
+
+def _migration_title(f: _Figures) -> str:
+    counted = f.split.faults and f.split.faults.major is not None
+    return f"Page migration {'holds' if counted else 'may hold'} the GPU up"
 
 
 @dataclass(frozen=True)
 class _Kind:
-    title: str
+    title: str | Callable[[_Figures], str]
     text: Callable[[_Figures], str]
-    advice: str
+    advice: str | Callable[[_Figures], str]
     min_count: int = 3  # what happens once or twice is set-up, and no habit of the program
 
 
@@ -88,7 +154,7 @@ _KINDS = {
             f"The GPU idles {f.lost} {f.when} because it runs kernels faster than the host "
             f"launches them: {f.kernels}."
         ),
-        "Use a larger batch, fuse kernels (torch.compile), or replay them as a CUDA graph.",
+        _launch_advice,
         min_count=20,
     ),
     "kernel_gaps": _Kind(
@@ -96,7 +162,7 @@ _KINDS = {
         lambda f: (
             f"The GPU spends {f.lost} {f.when} between one queued kernel and the next: {f.kernels}."
         ),
-        "Use a larger batch, or fuse kernels (torch.compile).",
+        lambda f: f"Use a larger batch, or {f.fusing}.",
         min_count=20,
     ),
     "waits": _Kind(
@@ -137,11 +203,28 @@ _KINDS = {
     "allocation": _Kind(
         "The loop allocates memory",
         lambda f: (
-            f"The driver allocates or frees memory in {f.some('call', 'calls')} {f.when}. "
-            f"They take {f.own}, and the GPU idles {f.lost} for them."
+            f"The driver allocates or frees memory in {f.calls}. The GPU idles {f.lost} for them."
         ),
-        "Keep buffers from step to step, and do not empty the allocator's cache in the loop.",
+        _allocation_advice,
         min_count=6,
+    ),
+    "loading": _Kind(
+        "The loop loads code or builds graphs",
+        lambda f: f"The driver does so in {f.calls}. The GPU idles {f.lost} for them.",
+        "Load each module and instantiate each graph once, and keep shapes fixed so that none is "
+        "made anew.",
+    ),
+    "migration": _Kind(
+        _migration_title,
+        _migration_text,
+        "Keep managed memory on one side, or move it in bulk with cudaMemPrefetchAsync.",
+    ),
+    "prefetches": _Kind(
+        "Prefetches are not overlapped",
+        lambda f: (
+            f"Managed memory migrates at {f.calls}. The GPU idles {f.lost} in and behind them."
+        ),
+        "Prefetch on a stream of its own while kernels run, or move less.",
     ),
     "communication": _Kind(
         "Communication is not overlapped",
@@ -173,23 +256,24 @@ def findings_of(basis: Basis) -> list[Finding]:
     if split is None:
         return []
     findings = []
+    untraced_ns = max(split.spans.time.length - split.idle["tracing"].ns, 1)
     for name, kind in _KINDS.items():
         parts = [each[name] for each in (split.working, split.idle) if name in each]
         cause = replace(parts[0], ns=sum(part.ns for part in parts))
-        share = cause.ns / split.spans.time.length
+        share = cause.ns / untraced_ns
         if (
             share >= _MIN_SHARES.get(name, MIN_SHARE)
-            and cause.ns >= _MIN_NS
+            and cause.ns >= MIN_NS
             and cause.count >= kind.min_count
-            and (name != "allocation" or split.spans.steps)
+            and (name not in _ONLY_IN_STEPS or split.spans.steps)
         ):
-            figures = _Figures(cause, split)
+            figures = _Figures(cause, split, basis.recording)
             findings.append(
                 Finding(
                     kind=name,
-                    title=kind.title,
+                    title=kind.title(figures) if callable(kind.title) else kind.title,
                     text=kind.text(figures),
-                    advice=kind.advice,
+                    advice=kind.advice(figures) if callable(kind.advice) else kind.advice,
                     saving_ns=figures.each(cause.ns),
                     saving_share=share,
                     per_step=bool(split.spans.steps),

@@ -8,22 +8,25 @@ from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.grouping import blocks, share
 from cushim.analysis.base.intervals import Intervals
 from cushim.analysis.ledger.ledger import whole_ledger
-from cushim.analysis.ledger.model import DeviceRow
+from cushim.analysis.ledger.model import DeviceRow, WindowRow
 from cushim.analysis.steps.slow import ring_spans
-from cushim.recording.tables import Column, Work
+from cushim.recording.tables import Column, Recording, Work
 
 
 def device_rows(basis: Basis) -> list[DeviceRow]:
+    return busy_during(basis, traced_time(basis.recording, basis.result(whole_ledger).windows))
+
+
+def traced_time(recording: Recording, windows: Sequence[WindowRow]) -> Intervals:
+    """The part of these windows' spans in which CUPTI could see the GPU's work."""
+    spans = [(window["start_ns"], window["end_ns"]) for window in windows if window["traced"]]
+    blind = [span for each in recording.windows for span in (*each.attaches, *each.untraced)]
+    return Intervals.of(spans) - Intervals.of([*blind, *ring_spans(recording)])
+
+
+def busy_during(basis: Basis, time: Intervals) -> list[DeviceRow]:
     """One row for each GPU that finished any work."""
     recording, ledger = basis.recording, basis.result(whole_ledger)
-    spans = [
-        (window["start_ns"], window["end_ns"]) for window in ledger.windows if window["traced"]
-    ]
-    attaches = [attach for window in recording.windows for attach in window.attaches]
-    attaches += [span for window in recording.windows for span in window.untraced]
-    attaches += ring_spans(recording)
-    time = Intervals.of(spans) - Intervals.of(attaches)
-
     tables = (recording.kernels, recording.copies)
     rows = []
     for device in ledger.devices:

@@ -29,6 +29,7 @@ def header_of(ledger: Ledger, warnings: Iterable[str]) -> Header:
         files=[as_text(path) for path in recording.paths],
         complete=recording.complete,
         exited=bool(recording.events_of("exit")),
+        running=ledger.running,
         warnings=[*(each["text"] for each in printed), *map(as_text, warnings)],
         proxy_warnings=printed,
         launches=sum(window["launches"] for window in ledger.windows),

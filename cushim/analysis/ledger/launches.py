@@ -4,13 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from cushim.analysis.base.calls import calls_of, has_work
+from cushim.analysis.base.calls import calls_of, entries_of, has_work
 from cushim.analysis.base.grouping import counts
 from cushim.analysis.ledger.model import UnfinishedRow
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.steps.slow import slow_steps_of
-from cushim.recording.format import CALL_CAPTURED, CALL_TIMED, Kind
-from cushim.recording.tables import NO_CALL, Recording
+from cushim.recording.format import CALL_CAPTURED, CALL_FROM_RING, CALL_TIMED, Kind
+from cushim.recording.tables import NO_CALL, Column, Recording
 
 
 class Launches:
@@ -18,6 +18,7 @@ class Launches:
 
     def __init__(self, empty: Recording) -> None:
         self.captured = self.failed = self.graphs = 0
+        self.batches_without_record = 0  # An older CUPTI does not know batches of copies.
         self.from_ring = 0  # made before a slow step had opened their window
         self.recorded_in, self.untimed_in, self.unfinished_in = np.zeros(
             (3, len(empty.windows)), np.int64
@@ -52,6 +53,7 @@ class Launches:
         self.captured += int(np.count_nonzero(captured))
         self.failed += int(np.count_nonzero(launched & ~succeeded))
         self.graphs += int(np.count_nonzero(succeeded & is_graph))
+        self.batches_without_record += _batches_without_record(slab, settled)
         self.from_ring += sum(each["recalled_launches"] for each in slow_steps_of(slab))
         self.recorded_in += counts(calls.window[launched], windows)
         self.untimed_in += counts(calls.window[succeeded & ~traced & ~has_kernel], windows)
@@ -73,3 +75,15 @@ class Launches:
         if self._nameless:
             by_name[None] = self._nameless
         return [{"name": name, "count": count} for name, count in by_name.most_common()]
+
+
+def _batches_without_record(slab: Recording, settled: Column) -> int:
+    is_batch = entries_of(slab, Kind.COPY) & ["Batch" in each.name for each in slab.entry_points]
+    if not is_batch.any():
+        return 0
+    calls = slab.calls
+    ran = (calls.result == 0) & (calls.flags & (CALL_CAPTURED | CALL_FROM_RING) == 0)
+    lost = is_batch[calls.entry] & ran & settled[calls.window]
+    for work in (slab.copies, slab.unfinished_copies, slab.kernels):
+        lost &= ~has_work(len(calls), work)
+    return int(np.count_nonzero(lost))

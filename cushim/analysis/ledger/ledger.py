@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cushim.analysis.base.basis import Basis
 from cushim.analysis.ledger.launches import Launches
 from cushim.analysis.ledger.model import WindowRow
+from cushim.analysis.ledger.running import is_running
 from cushim.analysis.ledger.windows import Contents
 from cushim.recording.slabs import OneSlab, Slabs
 from cushim.recording.tables import Recording
@@ -23,6 +24,8 @@ class Ledger:
     launches: Launches
     contents: Contents
     windows: list[WindowRow]
+    impossible_windows: list[int]  # by number
+    running: bool  # The process is known to be writing the recording still.
 
     @property
     def empty(self) -> Recording:
@@ -49,7 +52,8 @@ def ledger_of(
         visit(slab, done)
         launches.add(slab)
         contents.add(slab)
-    return Ledger(slabs, launches, contents, contents.window_rows(launches))
+    windows, impossible = contents.window_rows(launches), contents.impossible_windows()
+    return Ledger(slabs, launches, contents, windows, impossible, is_running(slabs.empty))
 
 
 def whole_ledger(basis: Basis) -> Ledger:

@@ -63,6 +63,7 @@ class Header(TypedDict):
     files: list[str]
     complete: bool
     exited: bool
+    running: bool
     warnings: list[str]
     proxy_warnings: list[ProxyWarning]
     launches: int

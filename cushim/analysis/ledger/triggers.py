@@ -31,14 +31,17 @@ def explain_triggers(ledger: Ledger) -> list[str]:
         if event.get("role") != "stop" or event.get("trigger") not in fired
     ]
     if not (warnings or recording.windows or recording.dropped_windows):
-        warnings.append(_without_a_reason(recording))
+        warnings.append(_without_a_reason(ledger))
     return warnings
 
 
-def _without_a_reason(recording: Recording) -> str:
+def _without_a_reason(ledger: Ledger) -> str:
+    recording = ledger.empty
     start = " or ".join(recording.process.get("start", "").splitlines()) or "the start trigger"
     if recording.damage:
         return f"no window opened in what can be read of the recording, which waited for {start}"
+    if ledger.running:
+        return f"no window opened yet: the process is still running, and waits for {start}"
     if recording.events_of("exit"):
         return f"no window opened: the process ended before {start} came"
     return (

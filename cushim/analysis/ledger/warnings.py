@@ -6,8 +6,8 @@ import numpy as np
 
 from cushim.analysis.ledger.ledger import Ledger
 from cushim.analysis.ledger.triggers import explain_triggers
+from cushim.analysis.ledger.unseen import unseen_work
 from cushim.analysis.names.shorten import shorten
-from cushim.recording.tables import Recording
 from cushim.text import counted, listed
 
 _LISTED = 5
@@ -17,11 +17,13 @@ _NAME_WIDTH = 60
 def ledger_warnings(ledger: Ledger) -> list[str]:
     return [
         *ledger.empty.damage,
-        *_incomplete(ledger.empty),
+        *_incomplete(ledger),
+        *_impossible(ledger),
         *explain_triggers(ledger),
         *_dropped(ledger),
         *_unfinished(ledger),
         *_untimed(ledger),
+        *unseen_work(ledger),
         *_kernels_with_no_call(ledger),
         *_no_runtime(ledger),
         *_empty_windows(ledger),
@@ -32,15 +34,18 @@ def _windows(numbers: Sequence[int]) -> str:
     return f"window{'s' * (len(numbers) > 1)} {listed([str(each) for each in numbers], _LISTED)}"
 
 
-def _incomplete(recording: Recording) -> Iterator[str]:
+def _incomplete(ledger: Ledger) -> Iterator[str]:
+    recording = ledger.empty
     if not recording.windows or recording.windows[-1].settled:
-        if recording.cut:
+        if recording.cut and not ledger.running:
             yield "the recording ends inside a chunk: it was cut short, or is still being written"
         return
     last = recording.windows[-1]
     state = "open" if last.stop is None else "closed but not fully written"
     if recording.damage:
         cause = f"what can be read of it ends with window {last.number} {state}"
+    elif ledger.running:
+        cause = f"the process is still running, with window {last.number} {state}"
     elif recording.events_of("exit"):
         cause = f"the process ended with window {last.number} {state}"
     elif recording.events_of("warning"):
@@ -49,6 +54,17 @@ def _incomplete(recording: Recording) -> Iterator[str]:
     else:
         cause = f"the process died with window {last.number} {state}, or is still running"
     yield f"the recording is incomplete: {cause}; the latest work may be missing"
+
+
+def _impossible(ledger: Ledger) -> Iterator[str]:
+    if ledger.impossible_windows:
+        others = len(ledger.impossible_windows) < len(ledger.windows)
+        yield (
+            f"impossible times in {_windows(ledger.impossible_windows)}: a clock must have jumped. "
+            "Counts hold, but times do not, and there are no findings"
+            + "; --window chooses the others"
+            * others
+        )
 
 
 def _dropped(ledger: Ledger) -> Iterator[str]:

@@ -3,12 +3,20 @@
 import numpy as np
 
 from cushim.analysis.base.calls import last_ends
-from cushim.analysis.base.grouping import counts
+from cushim.analysis.base.grouping import blocks, counts
 from cushim.analysis.ledger.launches import Launches
 from cushim.analysis.ledger.model import WindowRow
 from cushim.analysis.steps.find import set_up_windows
+from cushim.recording.events import number
 from cushim.recording.format import CALL_TIMED, Layer
-from cushim.recording.tables import NO_CALL, Recording
+from cushim.recording.tables import NO_CALL, Column, Recording, Work
+
+# No job is measured for a year on end.
+_LONGEST_WINDOW_NS = 365 * 86_400 * 10**9
+# Work can end after the `exit` event, while the process waits for the GPU, but not this long after.
+_LONGEST_EXIT_NS = 600 * 10**9
+# The GPU's times drift from the host's by far less than this.
+_CLOCKS_AGREE_NS = 100_000_000
 
 
 class Contents:
@@ -24,6 +32,7 @@ class Contents:
         self.loose_kernels, self.loose_graph_kernels = np.zeros((2, size), np.int64)
         self._kernels, self._copies, self._traced_calls = np.zeros((3, size), np.int64)
         self._work_end, self._call_end = np.zeros((2, size), np.int64)
+        self._ran_early = np.zeros(size, bool)
 
     def add(self, slab: Recording) -> None:
         size, calls, kernels = len(slab.windows), slab.calls, slab.kernels
@@ -34,8 +43,8 @@ class Contents:
             self._work_end = np.maximum(self._work_end, last_ends(work, size))
             work_on = counts(work.device, int(work.device.max(initial=0)) + 1)
             self.devices.update(np.flatnonzero(work_on).tolist())
-        if any(window.close_ns is None for window in slab.windows):
-            self._call_end = np.maximum(self._call_end, last_ends(calls, size))
+            self._ran_early |= _ran_before_its_call(slab, work)
+        self._call_end = np.maximum(self._call_end, last_ends(calls, size))
 
         loose = kernels.call == NO_CALL
         windows, in_graph = kernels.window[loose], kernels.graph[loose] != 0
@@ -45,6 +54,19 @@ class Contents:
         self.has_calls |= bool(len(calls))
         in_runtime = np.array([each.layer == Layer.RUNTIME for each in slab.entry_points])
         self.has_runtime_calls |= bool(in_runtime.any() and in_runtime[calls.entry].any())
+
+    def impossible_windows(self) -> list[int]:
+        """The numbers of the windows with times that no clock can have given without a jump."""
+        exits = [
+            number(each, "time_ns") + _LONGEST_EXIT_NS for each in self._empty.events_of("exit")
+        ]
+        return [
+            window.number
+            for at, window in enumerate(self._empty.windows)
+            if self._ran_early[at]
+            or max(int(self._work_end[at]), int(self._call_end[at]), window.close_ns or 0)
+            > min([window.open_ns + _LONGEST_WINDOW_NS, *exits])
+        ]
 
     def window_rows(self, launches: Launches) -> list[WindowRow]:
         set_up = set_up_windows(self._empty)
@@ -78,3 +100,13 @@ class Contents:
                 )
             )
         return rows
+
+
+def _ran_before_its_call(slab: Recording, work: Work) -> Column:
+    """For each window, whether any of its work did."""
+    found = np.zeros(len(slab.windows), bool)
+    for rows in blocks(len(work) if len(slab.calls) else 0):
+        calls = work.call[rows].astype(np.intp)
+        early = work.start[rows] < slab.calls.start.take(calls) - _CLOCKS_AGREE_NS
+        found[work.window[rows][early & (calls != NO_CALL)]] = True
+    return found

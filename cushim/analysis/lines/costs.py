@@ -4,17 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.blocking import blocking_calls
 from cushim.analysis.base.calls import LAUNCHES, entries_of
 from cushim.analysis.base.grouping import blocks, sums
+from cushim.analysis.base.own_time import own_times
 from cushim.recording.format import CALL_CAPTURED
-from cushim.recording.tables import NO_CALL, NO_STACK, Column, Recording
+from cushim.recording.tables import NO_CALL, NO_STACK, Column
 
 
 class Costs(NamedTuple):
     """The columns have one row for each of Recording.frames, or for each group of those."""
 
     gpu_ns: Column
+    own_ns: Column
     launches: Column
     wait_ns: Column
     waits: Column
@@ -23,19 +26,23 @@ class Costs(NamedTuple):
         return Costs(*(sums(groups, column[rows], size) for column in self))
 
 
-def stack_costs(recording: Recording, chosen: Column | None = None) -> Costs:
+def stack_costs(basis: Basis, chosen: Column | None = None) -> Costs:
     """`chosen` says for each call whether it counts, with its work. By default all do."""
+    recording = basis.recording
     calls, size = recording.calls, len(recording.frames)
     costs = Costs(*np.zeros((len(Costs._fields), size), np.int64))
-    for work in (recording.kernels, recording.copies):
+    kernels, copies = recording.kernels, recording.copies
+    for work, own in ((kernels, basis.result(own_times)), (copies, copies.duration)):
         for rows in blocks(len(work)):
-            call, duration = work.call[rows], work.duration[rows]
+            call = work.call[rows]
             tied = call != NO_CALL
-            if chosen is None:
-                costs.gpu_ns[NO_STACK] += duration[~tied].sum()
-            else:
+            if chosen is not None:
                 tied[tied] = chosen[call[tied]]
-            np.add.at(costs.gpu_ns, calls.stack[call[tied]], duration[tied])
+            stacks = calls.stack[call[tied]]
+            for total, times in ((costs.gpu_ns, work.duration[rows]), (costs.own_ns, own[rows])):
+                np.add.at(total, stacks, times[tied])
+                if chosen is None:
+                    total[NO_STACK] += times[~tied].sum()
 
     launching = entries_of(recording, *LAUNCHES)
     blocking = blocking_calls(recording)

@@ -12,8 +12,9 @@ from cushim.analysis.lines.files import SourceFiles, is_own, short_names
 from cushim.analysis.lines.model import Figures, FunctionRow, LineRow, Python
 from cushim.analysis.steps.figures import timed_steps
 from cushim.analysis.steps.find import NO_STEP, Steps
+from cushim.analysis.steps.steady import warm_steps
 from cushim.recording.format import Mark
-from cushim.recording.tables import NO_STACK, UNDEFINED_STACK, Column, Frames, Recording
+from cushim.recording.tables import NO_STACK, UNDEFINED_STACK, Column, Frames
 
 _Row = TypeVar("_Row", LineRow, FunctionRow)
 
@@ -22,8 +23,7 @@ def python_figures(basis: Basis) -> Python | None:
     """None unless stacks were asked for. A figure per step is a mean over the steady steps."""
     if not basis.recording.measures("python"):
         return None
-    timed = basis.result(timed_steps)
-    stacks = _Stacks(basis.recording, timed.steps if timed else None)
+    stacks = _Stacks(basis)
     costs = stacks.costs
     with_line = stacks.innermost != NO_STACK
     return Python(
@@ -40,11 +40,12 @@ def python_figures(basis: Basis) -> Python | None:
 class _Stacks:
     """The recording's stacks. Each column has one row for each of the recording's frames."""
 
-    def __init__(self, recording: Recording, steps: Steps | None) -> None:
+    def __init__(self, basis: Basis) -> None:
+        recording, timed = basis.recording, basis.result(timed_steps)
         self.frames = frames = recording.frames
         self.names = recording.names
-        self.costs = stack_costs(recording)
-        self.steps, self.steady = _steady(recording, steps) if steps else (0, self.costs)
+        self.costs = stack_costs(basis)
+        self.steps, self.steady = _steady(basis, timed.steps) if timed else (0, self.costs)
 
         files = np.unique(frames.file).tolist()
         self.short = short_names(self.names[file] for file in files)
@@ -61,15 +62,18 @@ class _Stacks:
             (_with_callees(self.frames, each) if totals else each).grouped(rows, groups, size)
             for each in (self.costs, self.steady)
         )
-        whole = int(self.costs.gpu_ns.sum())
+        whole, whole_own = int(self.costs.gpu_ns.sum()), int(self.costs.own_ns.sum())
         return [
             Figures(
                 gpu_ns=int(costs.gpu_ns[at]),
                 share=share(int(costs.gpu_ns[at]), whole),
+                own_ns=int(costs.own_ns[at]),
+                own_share=share(int(costs.own_ns[at]), whole_own),
                 launches=int(costs.launches[at]),
                 wait_ns=int(costs.wait_ns[at]),
                 waits=int(costs.waits[at]),
                 gpu_ns_per_step=self._per_step(steady.gpu_ns[at]),
+                own_ns_per_step=self._per_step(steady.own_ns[at]),
                 wait_ns_per_step=self._per_step(steady.wait_ns[at]),
                 waits_per_step=self._per_step(steady.waits[at]),
             )
@@ -80,16 +84,30 @@ class _Stacks:
         return int(total) / self.steps if self.steps else None
 
 
-def _steady(recording: Recording, steps: Steps) -> tuple[int, Costs]:
-    """The number of steady steps that have stacks, and their costs. The ring keeps no stacks."""
-    calls = recording.calls
+def _steady(basis: Basis, steps: Steps) -> tuple[int, Costs]:
+    """The number of steady steps that have stacks, and what the stacks that recur in them cost.
+
+    The ring keeps no stacks. A stack that ran in only one of several steps has no cost per step.
+    """
+    calls = basis.recording.calls
+    # NO_STEP is -1, and lands in the spare last element.
+    wanted = np.zeros(len(steps) + 1, bool)
+    wanted[warm_steps(basis.recording, steps)] = True
     chosen = np.empty(len(calls), bool)
     counted = np.zeros(len(steps), bool)
+    size = len(basis.recording.frames)
+    first, last = np.full(size, len(steps)), np.full(size, NO_STEP)
     for rows in blocks(len(calls)):
         step = steps.at(calls.start[rows])
-        chosen[rows] = (step != NO_STEP) & ~steps.warm_up[step] & (calls.stack[rows] != NO_STACK)
-        counted[step[chosen[rows]]] = True
-    return int(np.count_nonzero(counted)), stack_costs(recording, chosen)
+        chosen[rows] = wanted[step] & (calls.stack[rows] != NO_STACK)
+        step, stack = step[chosen[rows]], calls.stack[rows][chosen[rows]].astype(np.intp)
+        counted[step] = True
+        np.minimum.at(first, stack, step)
+        np.maximum.at(last, stack, step)
+    count = int(np.count_nonzero(counted))
+    if count > 1:
+        chosen &= (first < last)[calls.stack]
+    return count, stack_costs(basis, chosen)
 
 
 def _nearest(frames: Frames, wanted: Column) -> Column:
@@ -177,5 +195,5 @@ def _outermost(frames: Frames, rows: Column, groups: Column) -> Column:
 def _ranked(rows: Iterator[_Row]) -> list[_Row]:
     return sorted(
         (row for row in rows if row["gpu_ns"] or row["launches"] or row["waits"]),
-        key=lambda row: (not row["own"], -row["gpu_ns"], -row["wait_ns"], -row["launches"]),
+        key=lambda row: (not row["own"], -row["own_ns"], -row["wait_ns"], -row["launches"]),
     )

@@ -6,10 +6,13 @@ from typing import TypedDict
 class Figures(TypedDict):
     gpu_ns: int
     share: float
+    own_ns: int
+    own_share: float
     launches: int
     wait_ns: int
     waits: int
     gpu_ns_per_step: float | None
+    own_ns_per_step: float | None
     wait_ns_per_step: float | None
     waits_per_step: float | None
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cushim.analysis.base.basis import Basis
-from cushim.analysis.base.grouping import blocks, share, times_by_group
-from cushim.analysis.base.intervals import make_disjoint
-from cushim.analysis.names.demangle import kernel_name
+from cushim.analysis.base.grouping import blocks, share
+from cushim.analysis.base.intervals import Intervals, make_disjoint
 from cushim.analysis.steps.cycles import median
 from cushim.analysis.steps.find import NO_STEP, Steps, find_steps
 from cushim.analysis.steps.model import StepsRow, TypicalStep
-from cushim.analysis.totals.model import KernelRow
-from cushim.recording.format import CALL_FROM_RING
+from cushim.analysis.steps.steady import comparable_steps, steady_steps
+from cushim.analysis.totals.rows import kernel_table
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
 
 _TOP_KERNELS = 10
@@ -37,11 +36,25 @@ class TimedSteps:
         steps[~tied] = np.where((ago >= 0) & (ago <= self.time_ns[during]), during, NO_STEP)
         return steps
 
+    def time_of(self, recording: Recording, chosen: Column) -> Intervals:
+        """The time that these steps took, less that for which CUPTI's start held the program."""
+        done = self.done_ns[chosen]
+        attaches = [each for window in recording.windows for each in window.attaches]
+        return Intervals.union_of(done - self.time_ns[chosen], done) - Intervals.of(attaches)
+
 
 def timed_steps(basis: Basis) -> TimedSteps | None:
     """Other analyses get the steps with `basis.result(timed_steps)`."""
     steps = find_steps(basis.recording)
     return time_steps(basis.recording, steps) if steps else None
+
+
+def steady_of(basis: Basis) -> Column:
+    """The steady steps, for `basis.result`. There are none without steps or without GPU times."""
+    timed = basis.result(timed_steps)
+    if timed is None:
+        return np.zeros(0, np.intp)
+    return steady_steps(basis.recording, timed.steps, timed.time_ns)
 
 
 def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
@@ -78,14 +91,14 @@ def steps_row(basis: Basis) -> StepsRow | None:
     if timed is None:
         return None
     steps, times = timed.steps, timed.time_ns
-    steady = np.flatnonzero(~steps.warm_up)
+    steady = comparable_steps(recording, steps, times)
     own = times[steady]
     low, middle, high = np.percentile(own, [10, 50, 90]).tolist()
     return StepsRow(
         launches_per_step=steps.launches_per_step,
         count=len(steps),
         micro_batches=steps.micro_batches,
-        warm_up=len(steps) - len(steady),
+        warm_up=int(np.count_nonzero(steps.warm_up)),
         warm_up_ns=int(times[steps.warm_up].sum()),
         launches_outside=int(sum(_launches(recording, steps)) - steps.launches.sum()),
         median_ns=middle,
@@ -96,7 +109,7 @@ def steps_row(basis: Basis) -> StepsRow | None:
         p90_ns=high,
         max_ns=int(own.max()),
         slowest=int(steady[own.argmax()]) + 1,
-        typical=_typical(recording, steps, times),
+        typical=_typical(basis, steps, times),
     )
 
 
@@ -108,11 +121,9 @@ def _launches(recording: Recording, steps: Steps) -> list[int]:
     ]
 
 
-def _typical(recording: Recording, steps: Steps, times: Column) -> TypicalStep | None:
-    """The steady step of median time, of those that CUPTI traced."""
-    traced = np.ones(len(steps) + 1, bool)
-    traced[steps.of_call[recording.calls.flags & CALL_FROM_RING != 0]] = False
-    chosen = np.flatnonzero(traced[:-1] & ~steps.warm_up)
+def _typical(basis: Basis, steps: Steps, times: Column) -> TypicalStep | None:
+    """The steady step of median time."""
+    recording, chosen = basis.recording, basis.result(steady_of)
     if not len(chosen):
         return None
     step = int(chosen[np.argmax(times[chosen] == median(times[chosen]))])
@@ -124,6 +135,7 @@ def _typical(recording: Recording, steps: Steps, times: Column) -> TypicalStep |
     copies = np.flatnonzero(in_step[recording.copies.call])
     device, busy_ns = _busiest([(recording.kernels, kernels), (recording.copies, copies)])
     time_ns = max(int(times[step]), busy_ns)
+    on_device = kernels[recording.kernels.device[kernels] == device]
     return TypicalStep(
         step=step + 1,
         time_ns=time_ns,
@@ -131,9 +143,7 @@ def _typical(recording: Recording, steps: Steps, times: Column) -> TypicalStep |
         busy_ns=busy_ns,
         idle_ns=time_ns - busy_ns,
         busy_share=share(busy_ns, time_ns),
-        kernels=_top_kernels(
-            recording, kernels[recording.kernels.device[kernels] == device], device
-        ),
+        kernels=kernel_table(basis, on_device)[:_TOP_KERNELS],
     )
 
 
@@ -149,13 +159,3 @@ def _busiest(parts: list[tuple[Work, Column]]) -> tuple[int, int]:
         make_disjoint(own, ends)
         busy[device] = int((ends - own).sum())
     return max(busy.items(), key=lambda each: each[1])
-
-
-def _top_kernels(recording: Recording, rows: Column, device: int) -> list[KernelRow]:
-    names = recording.shapes.name[recording.kernels.shape[rows]].astype(np.int64)
-    by_name = times_by_group(names, recording.kernels.duration[rows])
-    top = [(recording.names[name], times) for name, times in by_name.items()][:_TOP_KERNELS]
-    return [
-        {"name": kernel_name(mangled), "mangled": mangled, "device": device, **times}
-        for mangled, times in top
-    ]

@@ -9,6 +9,8 @@ class KernelRow(Times):
     name: str
     mangled: str
     device: int
+    own_ns: int
+    own_share: float
 
 
 class CopyRow(Times):

@@ -4,37 +4,60 @@ import numpy as np
 
 from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.copies import copy_codes, copy_name
-from cushim.analysis.base.grouping import look_up, share, times_by_group
+from cushim.analysis.base.grouping import look_up, share, sums, times_by_group
+from cushim.analysis.base.own_time import own_times
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.totals.model import CallRow, CopyRow, KernelRow
 from cushim.recording.format import COPY_MEMSET, Layer
-from cushim.recording.tables import Copies
+from cushim.recording.tables import Column, Copies
 
 
 def kernel_rows(basis: Basis) -> list[KernelRow]:
-    recording = basis.recording
+    return kernel_table(basis, slice(None))
+
+
+def kernel_table(basis: Basis, chosen: Column | slice) -> list[KernelRow]:
+    """A row for each name and GPU among the chosen kernels, the most time of its own first."""
+    recording, own = basis.recording, basis.result(own_times)
     kernels = recording.kernels
     devices = int(kernels.device.max(initial=0)) + 1
-    groups = look_up(recording.shapes.name.astype(np.int64) * devices, kernels.shape)
+    used, names = np.unique(recording.shapes.name, return_inverse=True)
+    groups = look_up(names.astype(np.int64) * devices, kernels.shape[chosen])
     if devices > 1:
-        groups += kernels.device
+        groups += kernels.device[chosen]
+    own_by_group = None
+    if own is not kernels.duration:
+        own_by_group = sums(groups, own[chosen], len(used) * devices)
     rows: list[KernelRow] = []
-    for group, times in times_by_group(groups, kernels.duration).items():
+    for group, times in times_by_group(groups, kernels.duration[chosen]).items():
         name, device = divmod(group, devices)
-        mangled = recording.names[name]
-        rows.append({"name": kernel_name(mangled), "mangled": mangled, "device": device, **times})
-    return rows
+        mangled = recording.names[used[name]]
+        own_ns = times["total_ns"] if own_by_group is None else int(own_by_group[group])
+        rows.append(
+            {
+                "name": kernel_name(mangled),
+                "mangled": mangled,
+                "device": device,
+                **times,
+                "own_ns": own_ns,
+                "own_share": 0.0,
+            }
+        )
+    whole = sum(row["own_ns"] for row in rows)
+    for row in rows:
+        row["own_share"] = share(row["own_ns"], whole)
+    return sorted(rows, key=lambda row: -row["own_ns"])
 
 
 def copy_rows(basis: Basis) -> list[CopyRow]:
-    return _copy_rows(basis.recording.copies, memsets=False)
+    return copy_table(basis.recording.copies, memsets=False)
 
 
 def memset_rows(basis: Basis) -> list[CopyRow]:
-    return _copy_rows(basis.recording.copies, memsets=True)
+    return copy_table(basis.recording.copies, memsets=True)
 
 
-def _copy_rows(copies: Copies, *, memsets: bool) -> list[CopyRow]:
+def copy_table(copies: Copies, *, memsets: bool) -> list[CopyRow]:
     chosen = (copies.kind == COPY_MEMSET) == memsets
     codes = copies.device[chosen].astype(np.int64) << 24 | copy_codes(copies, chosen)
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
-from cushim.analysis.findings.spans import steady_steps
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import Process
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.process import analyse
 from cushim.analysis.selection import Selection
 from cushim.analysis.steps.figures import TimedSteps
+from cushim.analysis.steps.steady import steady_steps
 from cushim.errors import UsageError
 from cushim.recording.find import Part
 from cushim.recording.tables import Column, Recording
@@ -96,7 +96,7 @@ def _totals(process: Process, selection: Selection) -> Figures:
 
 def _per_step(recording: Recording, timed: TimedSteps, selection: Selection) -> Figures | None:
     if len(recording.kernels):
-        chosen = steady_steps(recording, timed)
+        chosen = steady_steps(recording, timed.steps, timed.time_ns)
     else:
         chosen = np.flatnonzero(~timed.steps.warm_up)
     if not len(chosen):

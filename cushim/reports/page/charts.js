@@ -40,7 +40,7 @@ function showSplit(process) {
   document.querySelector("#split h2").textContent =
     `Where ${perStep ? "a step's" : "the"} time goes`;
   if (!time) {
-    body.append(note("This needs GPU times, which `--measure gpu`, the default, collects."));
+    body.append(timesNote(process, "There are too few GPU times for this."));
     return;
   }
   const busy = percent(sum(Object.values(time.working)) / time.time_ns);
@@ -77,7 +77,10 @@ async function showSteps(process, showOnTimeline) {
   const body = bodyOf("steps");
   const { steps } = process.detail;
   if (!steps) {
-    body.append(note("No loop was found. Record several steps: `--start steady --stop step:10`."));
+    const advice = process.detail.by_steps
+      ? "The windows may hold too few steps."
+      : "Record several steps: `--start steady --stop step:10`.";
+    body.append(note(`No loop was found. ${advice}`));
     return;
   }
   const x = steps.mean.map((_, at) => at * steps.size + 1);

@@ -41,10 +41,14 @@ const PARTS = {
     waits: ["idle: blocking waits", COLOURS.wait],
     launches: ["idle: slow launches", "#efc04a"],
     allocation: ["idle: allocation", "#8c4a2b"],
+    loading: ["idle: loading code and graphs", "#6b3d5e"],
+    migration: ["idle: page migration", "#a85c8c"],
+    prefetches: ["idle: prefetches", "#cf9bbb"],
     pageable_copies: ["idle: staging copies", "#b98a5e"],
     small_copies: ["idle: small copies", "#d9b38c"],
     kernel_gaps: ["idle: between kernels", "#d8dce3"],
     unexplained: ["idle: work was queued", "#b4b9c2"],
+    tracing: ["idle: the cost of tracing", "#59606b"],
   },
 };
 
@@ -58,6 +62,12 @@ function element(tag, properties, ...children) {
 function note(text) {
   const pieces = text.split("`").map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));
   return element("p", { className: "note" }, ...pieces);
+}
+
+// Says that GPU times are lacking, and how to get them unless they were asked for.
+function timesNote(process, text) {
+  const asked = process.detail.measure.includes("gpu");
+  return note(asked ? text : `${text} \`--measure gpu\`, the default, collects GPU times.`);
 }
 
 function swatch(colour) {

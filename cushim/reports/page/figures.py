@@ -16,26 +16,35 @@ _MAX_KERNELS = 1000
 _MAX_POINTS = 2000
 
 
-def kernel_table(rows: Sequence[KernelRow], names: Names, top: int | None) -> dict[str, Any]:
+def kernel_tables(processes: Sequence[Process], names: Names, top: int | None) -> dict[str, Any]:
+    """The table of all kernels. Its `steady` is that of the steady steps, if there are any."""
+    table = _kernel_table([row for each in processes for row in each["kernels"]], names, top)
+    steady = [row for each in processes for row in (each["steady"] or each)["kernels"]]
+    has_steady = steady and any(each["steady"] for each in processes)
+    return {**table, "steady": _kernel_table(steady, names, top) if has_steady else None}
+
+
+def _kernel_table(rows: Sequence[KernelRow], names: Names, top: int | None) -> dict[str, Any]:
     """Joins the rows of one kernel, which then has no median. The kinds' sums are of all rows."""
     joined: dict[str, dict[str, Any]] = {}
     for row in rows:
         if (known := joined.get(row["mangled"])) is None:
-            keys = ("count", "total_ns", "median_ns", "min_ns", "max_ns")
+            keys = ("count", "own_ns", "total_ns", "median_ns", "min_ns", "max_ns")
             joined[row["mangled"]] = {key: value for key, value in row.items() if key in keys}
         else:
             known["count"] += row["count"]
+            known["own_ns"] += row["own_ns"]
             known["total_ns"] += row["total_ns"]
             known["median_ns"] = None
             known["min_ns"] = min(known["min_ns"], row["min_ns"])
             known["max_ns"] = max(known["max_ns"], row["max_ns"])
-    kinds = {kind: {"kind": kind, "total_ns": 0, "count": 0, "names": 0} for kind in KINDS}
+    kinds = {kind: {"kind": kind, "own_ns": 0, "count": 0, "names": 0} for kind in KINDS}
     for mangled, figures in joined.items():
         sums: dict[str, Any] = kinds[kind_of(mangled)]
-        sums["total_ns"] += figures["total_ns"]
+        sums["own_ns"] += figures["own_ns"]
         sums["count"] += figures["count"]
         sums["names"] += 1
-    largest = sorted(joined, key=lambda mangled: -joined[mangled]["total_ns"])
+    largest = sorted(joined, key=lambda mangled: -joined[mangled]["own_ns"])
     return {
         "kinds": [sums for sums in kinds.values() if sums["count"]],
         "rows": [

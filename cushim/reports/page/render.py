@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib import resources
+from itertools import islice
 from typing import Any
 
 import jinja2
@@ -20,9 +21,9 @@ from cushim.analysis.report import report_of
 from cushim.errors import CushimError
 from cushim.recording.select import only_kernels
 from cushim.recording.tables import Recording
-from cushim.reports.layout import busy_line, facts_line, process_label, steps_line
+from cushim.reports.layout import busy_lines, facts_line, process_label, steps_line, untraced_note
 from cushim.reports.page.counters import counter_lines
-from cushim.reports.page.figures import kernel_table, rank_row, step_series
+from cushim.reports.page.figures import kernel_tables, rank_row, step_series
 from cushim.reports.page.flame import flame_of
 from cushim.reports.page.names import MAX_LENGTH, Names
 from cushim.reports.page.timeline import SORTS, timeline_of
@@ -34,6 +35,7 @@ _MAX_DETAILED = 8
 _MAX_PROCESSES = 4096
 _MAX_WARNINGS = 20
 _MAX_SENTENCE = 600
+_STEP_TRIGGERS = ("steady", "step:", "slow-step:")
 _SCRIPTS = ("common", "tables", "charts", "timeline", "main")
 
 
@@ -43,9 +45,8 @@ def render_page(inputs: Inputs, top: int | None) -> str:
     inputs.progress.say("writing the page")
     processes = report["processes"]
     for position, detail in detailed.items():
-        detail["kernels"] = kernel_table(processes[position]["kernels"], names, top)
+        detail["kernels"] = kernel_tables([processes[position]], names, top)
     shown = sorted({*range(min(len(processes), _MAX_PROCESSES)), *detailed})
-    every_kernel = [row for process in processes for row in process["kernels"]]
     data = {
         "sorts": SORTS,
         "processes": [
@@ -53,7 +54,7 @@ def render_page(inputs: Inputs, top: int | None) -> str:
         ],
         "process_count": len(processes),
         "first": shown.index(next(iter(detailed))) if detailed else 0,
-        "kernels": kernel_table(every_kernel, names, top) if len(processes) > 1 else None,
+        "kernels": kernel_tables(processes, names, top) if len(processes) > 1 else None,
     }
     before, _, after = _html(report).rpartition("PACKED_DATA")
     room = _MAX_BYTES - len(before.encode()) - len(after.encode())
@@ -98,6 +99,7 @@ def _detail(recording: Recording, analysed: Analysed, names: Names, share: float
     timeline, scale = timeline_of(recording, analysed, names, share) or (None, None)
     return {
         "measure": [what for what in ("gpu", "counters", "python") if recording.measures(what)],
+        "by_steps": any(each.start.startswith(_STEP_TRIGGERS) for each in recording.windows),
         "has_ranges": bool(len(recording.ranges)),
         "steps": step_series(analysed.steps, scale.origin if scale else 0),
         "timeline": timeline,
@@ -145,6 +147,7 @@ def _html(report: Report) -> str:
             for finding in report["findings"]
         ],
         examined=any(process["time"] for process in processes),
+        asked_for_times=any("gpu" in process["measure"] for process in processes),
         warnings=list(_warnings(report)),
         style=own.joinpath("page.css").read_text("utf-8"),
         scripts=scripts,
@@ -167,12 +170,12 @@ def _facts(processes: list[Process]) -> list[str]:
         where = f"{counted(len(processes), 'process')} on {counted(len(hosts), 'host')}"
         return [where, counted(launches, "launch")]
     (process,) = processes
-    steps = [steps_line(process["steps"])] if process["steps"] else []
+    steps = [steps_line(process["steps"]) + untraced_note(process)] if process["steps"] else []
     return [
         process_label(process),
         facts_line(process),
         *steps,
-        *map(busy_line, process["devices"][:8]),
+        *islice(busy_lines(process), 8),
     ]
 
 

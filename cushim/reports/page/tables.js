@@ -48,42 +48,50 @@ function nameCell(name) {
   return cell;
 }
 
-function showKernels(data, process, everyone = false) {
+function showKernels(data, process, everyone = false, onlySteady = true) {
   const body = bodyOf("kernels");
-  const { kinds, rows } = everyone ? data.kernels : process.detail.kernels;
+  const tables = everyone ? data.kernels : process.detail.kernels;
+  const { kinds, rows } = (onlySteady && tables.steady) || tables;
   const controls = body.appendChild(element("div", { className: "controls" }));
   const search = element("input", { type: "search", placeholder: "Search names", size: 28 });
   const grouped = element("input", { type: "checkbox", id: "grouped", checked: true });
   controls.append(search, element("label", {}, grouped, " Group by kind"));
   if (data.kernels) {
     const all = element("input", { type: "checkbox", id: "everyone", checked: everyone });
-    all.onchange = () => showKernels(data, process, all.checked);
+    all.onchange = () => showKernels(data, process, all.checked, onlySteady);
     controls.append(element("label", {}, all, " All processes together"));
+  }
+  if (tables.steady) {
+    const steady = element("input", { type: "checkbox", id: "steady", checked: onlySteady });
+    steady.onchange = () => showKernels(data, process, everyone, steady.checked);
+    controls.append(element("label", {}, steady, " Steady steps only"));
   }
   if (!rows.length) {
     controls.hidden = !data.kernels;
-    body.append(note("No kernel was timed. `--measure gpu`, the default, does that."));
+    body.append(timesNote(process, "No kernel was timed."));
     return;
   }
 
-  const whole = sum(kinds.map((each) => each.total_ns)) || 1;
-  const largestFirst = [...kinds].sort((a, b) => b.total_ns - a.total_ns);
+  const whole = sum(kinds.map((each) => each.own_ns)) || 1;
+  const largestFirst = [...kinds].sort((a, b) => b.own_ns - a.own_ns);
   let onlyKind = null;
   const matches = (row) =>
     (onlyKind ?? row.kind) === row.kind &&
     data.names[row.name].full.toLowerCase().includes(search.value.toLowerCase());
   const heading = (each) => [
     swatch(COLOURS[each.kind]),
-    `${each.kind}: ${percent(each.total_ns / whole)}, ${duration(each.total_ns)}`,
+    `${each.kind}: ${percent(each.own_ns / whole)}, ${duration(each.own_ns)}`,
   ];
   const byKind = (sorted) =>
     largestFirst
       .map((each) => [heading(each), sorted.filter((row) => row.kind === each.kind)])
       .filter(([, own]) => own.length);
   const time = (title, value) => ({ title, value, show: duration });
+  const waited = rows.some((row) => row.own_ns !== row.total_ns);
   const [table, draw] = sortableTable(
     [
-      { title: "Share", value: (row) => row.total_ns / whole, show: percent },
+      { title: "Share", value: (row) => row.own_ns / whole, show: percent },
+      ...(waited ? [time("Own", (row) => row.own_ns)] : []),
       time("Total", (row) => row.total_ns),
       { title: "Count", value: (row) => row.count, show: count },
       time("Mean", (row) => row.total_ns / row.count),
@@ -104,12 +112,12 @@ function showKernels(data, process, everyone = false) {
   );
   search.oninput = grouped.onchange = draw;
 
-  const chips = largestFirst.map(({ kind, total_ns }) => {
+  const chips = largestFirst.map(({ kind, own_ns }) => {
     const chip = element(
       "button",
       {},
       swatch(COLOURS[kind]),
-      `${kind} ${percent(total_ns / whole)}`,
+      `${kind} ${percent(own_ns / whole)}`,
     );
     chip.onclick = () => {
       onlyKind = onlyKind === kind ? null : kind;

@@ -129,7 +129,7 @@ async function showTimeline(data, process) {
   const body = bodyOf("timeline");
   const { timeline, counters } = process.detail;
   if (!timeline) {
-    body.append(note("Nothing was recorded. `--measure gpu` or `--measure calls` fills this."));
+    body.append(timesNote(process, "Nothing was recorded."));
     return () => {};
   }
   const { tracks } = timeline;

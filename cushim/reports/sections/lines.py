@@ -35,7 +35,7 @@ def summary(processes: Sequence[Process], _width: int) -> list[str]:
     if not python or not python["lines"]:
         return []
     first = python["lines"][0]
-    most = f"{place(first)} has {percent(first['share'])} of the GPU time{_thread_note(first)}"
+    most = f"{place(first)} has {percent(first['own_share'])} of the GPU time{_thread_note(first)}"
     return [*([most] if first["gpu_ns"] else []), *map(_wait_sentence, _waiting_lines(python)[:1])]
 
 
@@ -53,8 +53,8 @@ def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[s
             f"{percent(share(python['gpu_ns_with_line'], python['gpu_ns']))} of GPU time has a "
             "Python line"
         ]
-        work = {"Share": lambda row: percent(row["share"]), "GPU": _time("gpu_ns")}
-        work |= {"Per step": _time("gpu_ns_per_step")} if python["steps"] else {}
+        work = {"Share": lambda row: percent(row["own_share"]), "GPU": _time("own_ns")}
+        work |= {"Per step": _time("own_ns_per_step")} if python["steps"] else {}
     work["Launches"] = lambda row: f"{row['launches']:,}"
     by_line = dict(work)
     if any(row["other_threads_gpu_ns"] for row in python["lines"]):

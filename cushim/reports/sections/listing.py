@@ -26,6 +26,14 @@ TIMES: Columns = {
 }
 
 
+def kernel_columns(rows: Sequence[Row]) -> Columns:
+    """Shares are of the kernels' own time, which gets a column where it is not their total."""
+    columns = {"Share": column("own_share", percent)}
+    if any(row["own_ns"] != row["total_ns"] for row in rows):
+        columns["Own"] = column("own_ns", duration)
+    return columns | {key: TIMES[key] for key in TIMES if key != "Share"}
+
+
 @dataclass(frozen=True)
 class Listing:
     title: str
@@ -43,6 +51,7 @@ class Listing:
         names = [(self.name(row), row.get("mangled", "")) for row in rows]
         lines = with_names(grid(list(self.columns), figures), self.heading, names, width)
         if rest := self.rows[len(rows) :]:
-            held = f" ({percent(sum(row['share'] for row in rest))})" if "share" in rest[0] else ""
+            key = next((key for key in ("own_share", "share") if key in rest[0]), None)
+            held = f" ({percent(sum(row[key] for row in rest))})" if key else ""
             lines.append(f"{INDENT}and {len(rest):,} more{held}; --top 0 shows all")
         return [self.title, *lines]

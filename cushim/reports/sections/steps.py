@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from cushim.analysis.model import Process
 from cushim.analysis.steps.model import StepsRow
-from cushim.reports.layout import INDENT, steps_line
-from cushim.reports.sections.listing import TIMES, Listing, Row
+from cushim.reports.layout import INDENT, steps_line, untraced_note
+from cushim.reports.sections.listing import Listing, Row, kernel_columns
 from cushim.text import counted, duration, percent
 
 
 def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
     if steps := process["steps"]:
-        yield list(_overview(steps))
+        yield list(_overview(steps, untraced_note(process)))
         if typical := steps["typical"]:
-            listing = Listing("Top kernels of a typical step", typical["kernels"], TIMES)
+            rows = typical["kernels"]
+            listing = Listing("Top kernels of a typical step", rows, kernel_columns(rows))
             yield listing.lines(width, top)
 
 
@@ -22,8 +23,8 @@ def csv_rows(process: Process) -> Iterator[Row]:
         yield {"section": "steps", **process["steps"]}
 
 
-def _overview(steps: StepsRow) -> Iterator[str]:
-    yield f"Steps: {steps_line(steps)}"
+def _overview(steps: StepsRow, note: str) -> Iterator[str]:
+    yield f"Steps: {steps_line(steps)}{note}"
     if steps["warm_up"]:
         first = counted(steps["warm_up"], "step")
         yield f"{INDENT}Warm-up: {first}, {duration(steps['warm_up_ns'])}"

@@ -40,5 +40,5 @@ CSV_COLUMNS = (
     *("window", "start", "stop", "first_launch", "unfinished", "start_ns", "end_ns", "wall_ns"),
     *("launches_per_step", "micro_batches", "warm_up", "complete", "mangled"),
     *("file", "line", "function", "text", "wait_ns", "waits"),
-    *("metric", "value", "unit", "coverage", "bound", "saving_ns"),
+    *("metric", "value", "unit", "coverage", "bound", "saving_ns", "own_ns", "own_share"),
 )

@@ -7,8 +7,8 @@ from typing import Any
 from cushim.analysis.base.grouping import share
 from cushim.analysis.model import Process
 from cushim.analysis.totals.model import CopyRow
-from cushim.reports.layout import grid, was_traced, with_names
-from cushim.reports.sections.listing import TIMES, Columns, Listing, Row, column
+from cushim.reports.layout import grid, unclosed, was_traced, with_names
+from cushim.reports.sections.listing import TIMES, Columns, Listing, Row, column, kernel_columns
 from cushim.text import counted, duration, listed, percent, rate, size
 
 _SUMMARY_ROWS = 8
@@ -51,7 +51,10 @@ def summary(processes: Sequence[Process], width: int) -> list[str]:
 
 def csv_rows(process: Process) -> Iterator[Row]:
     tables: Mapping[str, Any] = process
-    return ({"section": name, **row} for name in _CSV_SECTIONS for row in tables[name])
+    yield from ({"section": name, **row} for name in _CSV_SECTIONS for row in tables[name])
+    if steady := tables["steady"]:
+        for name in ("devices", "kernels", "copies"):
+            yield from ({"section": f"steady_{name}", **row} for row in steady[name])
 
 
 def top_rows(process: Process, top: int) -> Row:
@@ -61,11 +64,18 @@ def top_rows(process: Process, top: int) -> Row:
         for layer in ("driver", "runtime")
         for row in [each for each in process["calls"] if each["layer"] == layer][:top]
     ]
-    return {"kernels": process["kernels"][:top], "calls": calls, "ranges": process["ranges"][:top]}
+    steady = process["steady"]
+    return {
+        "kernels": process["kernels"][:top],
+        "calls": calls,
+        "ranges": process["ranges"][:top],
+        "steady": steady and {**steady, "kernels": steady["kernels"][:top]},
+    }
 
 
-def _window_name(row: Row) -> str:
-    return f"{row['start']} -> {row['stop'] or '(never closed)'}{' (set-up)' * row['set_up']}"
+def _window_name(process: Process, row: Row) -> str:
+    stop = row["stop"] or f"({unclosed(process)})"
+    return f"{row['start']} -> {stop}{' (set-up)' * row['set_up']}"
 
 
 def _listings(process: Process) -> list[Listing]:
@@ -80,9 +90,13 @@ def _listings(process: Process) -> list[Listing]:
             process["windows"],
             _WINDOWS if timed else {key: _WINDOWS[key] for key in _WINDOWS if key != "Kernels"},
             "Start -> stop",
-            _window_name,
+            lambda row: _window_name(process, row),
         ),
-        Listing("Kernels", process["kernels"], TIMES | device),
+        Listing(
+            "Kernels",
+            process["kernels"],
+            kernel_columns(process["kernels"]) | device,
+        ),
         Listing("Copies", process["copies"], TIMES | _BYTES | device),
         Listing("Memsets", process["memsets"], TIMES | _BYTES | device),
         Listing(
@@ -104,12 +118,10 @@ def _listings(process: Process) -> list[Listing]:
 
 
 def _top(processes: Sequence[Process], width: int) -> list[str]:
-    heading = "Kernel"
-    rows = [
-        ((row["name"], row["mangled"]), row["total_ns"], row["count"])
-        for process in processes
-        for row in process["kernels"]
-    ]
+    kernels = [row for process in processes for row in (process["steady"] or process)["kernels"]]
+    rows = [((row["name"], row["mangled"]), row["own_ns"], row["count"]) for row in kernels]
+    heading = "Kernel" + _scope(processes)
+    waited = any(row["own_ns"] != row["total_ns"] for row in kernels)
     # A runtime call's time includes that of driver calls, so a table shows one layer only.
     for layer in ("runtime", "driver"):
         if not rows:
@@ -140,14 +152,14 @@ def _top(processes: Sequence[Process], width: int) -> list[str]:
     ]
     if len(totals) > len(top):
         heading += f" (top {len(top)} of {len(totals):,})"
-    lines = grid(["Share", "Total", "Count", "Mean"], figures)
+    lines = grid(["Share", "Own" if waited else "Total", "Count", "Mean"], figures)
     return with_names(lines, heading, [name for name, _ in top], width)
 
 
 def _copies(processes: Sequence[Process]) -> Iterator[str]:
     by_name: dict[str, list[CopyRow]] = defaultdict(list)
     for process in processes:
-        for row in process["copies"]:
+        for row in (process["steady"] or process)["copies"]:
             by_name[row["name"]].append(row)
     totals = {name: sum(row["total_ns"] for row in rows) for name, rows in by_name.items()}
     parts = []
@@ -157,4 +169,13 @@ def _copies(processes: Sequence[Process]) -> Iterator[str]:
         parts.append(f"{size(moved)} {name}{speed}")
     if parts:
         count = sum(row["count"] for rows in by_name.values() for row in rows)
-        yield f"{counted(count, 'copy')}: {listed(parts, 2)}"
+        yield f"{counted(count, 'copy')}{_scope(processes)}: {listed(parts, 2)}"
+
+
+def _scope(processes: Sequence[Process]) -> str:
+    steady = [process["steady"] for process in processes if process["devices"]]
+    if not any(steady):
+        return ""
+    if all(each and each["steps"] for each in steady):
+        return " in steady steps"
+    return " after set-up" if all(steady) else " in steady steps, where found"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cushim.analysis.model import Process, Report
-from cushim.reports.layout import busy_line, facts_line, process_label, slow_step_line
+from cushim.reports.layout import busy_lines, facts_line, process_label, slow_step_line
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.table import SECTIONS
 from cushim.text import clip, counted, printable
@@ -25,7 +25,7 @@ def _overview(process: Process, width: int) -> Iterator[str]:
     yield facts_line(process)
     if process["captured_launches"]:
         yield f"{counted(process['captured_launches'], 'launch')} captured into graphs, not counted"
-    yield from map(busy_line, process["devices"])
+    yield from busy_lines(process)
     yield from map(slow_step_line, process["slow_steps"])
     if "gpu" not in process["measure"]:
         yield "GPU times were not measured: add gpu to --measure"

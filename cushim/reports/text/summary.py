@@ -8,11 +8,14 @@ from cushim.analysis.model import Process
 from cushim.analysis.report import build_report
 from cushim.errors import CushimError
 from cushim.reports.layout import (
-    busy_line,
+    busy_lines,
     facts_line,
+    headline_devices,
+    headline_scope,
     process_label,
     slow_step_line,
     steps_line,
+    untraced_note,
 )
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.table import SECTIONS
@@ -46,19 +49,19 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
 def _busy(process: Process) -> str:
     return ", ".join(
         f"GPU {device['device']} busy {percent(device['busy_share'])}"
-        for device in process["devices"]
-    )
+        for device in headline_devices(process)
+    ) + headline_scope(process)
 
 
 def _one(process: Process) -> Iterator[str]:
     yield f"{process_label(process)}: {facts_line(process)}"
     if process["steps"]:
-        yield steps_line(process["steps"])
+        yield steps_line(process["steps"]) + untraced_note(process)
     yield from map(slow_step_line, process["slow_steps"][:_MAX_SLOW_STEPS])
     if len(process["devices"]) > 2:
         yield _busy(process)
     else:
-        yield from map(busy_line, process["devices"])
+        yield from busy_lines(process)
 
 
 def _many(processes: Sequence[Process]) -> Iterator[str]:

@@ -329,6 +329,21 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     return CUDA_SUCCESS;
 }
 
+CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS *parameters)
+{
+    return cuGraphInstantiateWithFlags(executable, graph, parameters->flags);
+}
+
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgraph graph,
+                                        CUcontext context, unsigned value, unsigned flags)
+{
+    ENTER(INIT);
+    REQUIRE(handle && graph, INVALID_VALUE);
+    *handle = 1;
+    return CUDA_SUCCESS;
+}
+
 /* Gives only the count. */
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
 {

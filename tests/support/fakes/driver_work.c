@@ -43,6 +43,12 @@ CUresult cuMemAllocHost_v2(void **address, size_t size)
     return allocate(address, size);
 }
 
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
+{
+    ENTER(CONTEXT);
+    return allocate(address, size);
+}
+
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
     ENTER(CONTEXT);
