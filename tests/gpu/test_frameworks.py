@@ -28,7 +28,7 @@ def cold(lab, name):
 
 def check_whole(run):
     process = run.process
-    assert (run.status, process["complete"], process["warnings"]) == (0, True, []), run
+    assert (run.status, process["complete"], run.lacks) == (0, True, []), run
     assert process["kernels"]
 
 

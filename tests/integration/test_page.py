@@ -190,3 +190,23 @@ def test_long_names_that_do_not_compress_give_way_to_the_size_limit(tmp_path):
         machine.writer.range(rng.randbytes(1000).hex(), 10**6 + at * 100, 10**6 + at * 100 + 50)
     names = data_of(write_page(machine.finish().save(tmp_path)))["names"]
     assert len(names) > 4000 and 100 < max(len(name[-1]) for name in names) < 2000
+
+
+def test_the_page_leads_with_steady_steps_and_own_time(show, tmp_path):
+    machine = Machine()
+    machine.launch("autotune", 900_000)
+    machine.wait()
+    page = show(machine.repeat(healthy).finish().save(tmp_path))
+    assert "steady steps" in page.locator(".facts").inner_text()
+    assert "autotune" not in column(page, 9)
+    page.uncheck("#steady")
+    assert column(page, 9)[0] == "autotune"
+    assert column(show(real("pdl", tmp_path)), 1) == ["97.7%", "2.3%"]
+
+
+def test_the_page_does_not_advise_the_options_that_were_given(show, tmp_path):
+    writer = Writer(start="steady").open(1000, "steady")
+    writer.call("cuLaunchKernel", 1100, flags=0)
+    text = show(writer.close(2000).exit().save(tmp_path)).locator("main").inner_text()
+    assert "No loop was found" in text and "No kernel was timed" in text
+    assert "--start steady" not in text and not re.search("--measure gpu(?!,[cp])", text)

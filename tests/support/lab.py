@@ -145,6 +145,12 @@ class Run:
         assert len(self.report["processes"]) == 1, (self.report, self)
         return self.report["processes"][0]
 
+    @property
+    def lacks(self):
+        """The warnings, less those about what tracing costs, which a healthy run may get."""
+        costs = ("tracing ", "a step takes ")
+        return [text for text in self.process["warnings"] if not text.startswith(costs)]
+
     def _counts(self, section):
         counts = Counter()
         for row in self.process[section]:

@@ -44,6 +44,17 @@ class Machine:
         self.writer.kernel(name, *self._queue(length), correlation)
         self.pause(cost - 3)
 
+    def replay(self, cost=3, count=300, length=3):
+        """A graph's launch. Its kernels start only as the call ends."""
+        correlation = self.call("cuGraphLaunch", cost)
+        for node in range(count):
+            start = max(self.gpu, self.host)
+            self.writer.kernel(
+                f"k{node % 3}", round(start * 1000), length * 1000, correlation, graph=1
+            )
+            self.gpu = start + length
+        return correlation
+
     def layers(self, length=100, cost=8, count=30, **how):
         for layer in range(count):
             self.launch(f"gemm_{layer}", length, cost, **how)
@@ -108,10 +119,12 @@ def awkward_run(**process):
 
 
 def real(name, folder):
-    """Unpacks what gpu/planted.py or a two-rank job left on a real GPU, and gives its folder."""
+    """Unpacks a recording of data/planted or data/cases, and gives its folder."""
     folder = Path(folder, name)
     folder.mkdir(parents=True)
-    packed = sorted(DATA.glob(f"planted/{name}.*cushim.gz"))
+    packed = [
+        path for kind in ("planted", "cases") for path in DATA.glob(f"{kind}/{name}.*cushim.gz")
+    ]
     assert packed
     for path in packed:
         (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))

@@ -219,7 +219,7 @@ def test_communication_that_every_rank_waits_for_is_not_overlapped(tmp_path):
 def test_communication_behind_computation_is_no_finding(tmp_path):
     def step(machine):
         start = round(max(machine.gpu, machine.host) * 1000)
-        machine.writer.kernel(NCCL, start, 2_500_000, machine.call("cuLaunchKernel", 3))
+        machine.writer.kernel(NCCL, start, 2_500_000, machine.call("cuLaunchKernel", 3), stream=8)
         machine.layers()
 
     assert kinds(process_of(tmp_path, loop(step))) == []
