@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import re
 import sys
 from pathlib import Path
@@ -13,7 +14,12 @@ from cushim.progress import Progress
 from cushim.reports.output import refuse_recording, write_text
 
 if TYPE_CHECKING:
-    from cushim.reports.diff.compare import Diff
+    from cushim.reports.diff.compare import Changes, Diff
+
+# A number, whose thousands may be set apart.
+_FACTOR = re.compile(r"(\d{1,3}([,_]\d{3})+|\d+)(\.\d*)?(e[+-]?\d+)?|\.\d+", re.ASCII)
+# No real amount of work lies beyond these, and the square of one between them is still a number.
+_LEAST_WORK, _MOST_WORK = 1e-30, 1e30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +41,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("gpu", "step"),
         help="which time: that of the GPU's work (the default), or of the whole step",
     )
+    parser.add_argument(
+        "--work",
+        metavar=("BEFORE", "AFTER"),
+        nargs=2,
+        type=_amount,
+        help="how much a step of each run does, such as its tokens: 4096 8x4096. "
+        "Times are then also compared, and gated, per unit of work",
+    )
     add_filters(parser, f"rows per table, 0 for all (default: {TABLE_ROWS}; all in JSON)")
 
 
@@ -43,6 +57,18 @@ def _share(text: str) -> float:
     if not re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)%", text, re.ASCII):
         raise argparse.ArgumentTypeError(f"{text!r} is not a percentage; write it as 5%")
     return float(text[:-1]) / 100
+
+
+def _amount(text: str) -> float:
+    # 4k could be 4,000 or 4,096.
+    factors = [each.strip() for each in re.split(r"[x*]", text.lower())]
+    if all(map(_FACTOR.fullmatch, factors)):
+        amount = math.prod(float(each.replace(",", "")) for each in factors)
+        if _LEAST_WORK <= amount <= _MOST_WORK:
+            return amount
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a positive number; write it as 4096, 1.5e6 or 8x512"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -61,9 +87,9 @@ def run(args: argparse.Namespace) -> int:
     gate = judge(diff, args.fail_on or "gpu", args.fail_over) if gated else None
 
     if args.format == "json":
-        rows = slice(args.top or None)
-        cut = {"kernels": diff["kernels"][rows], "copies": diff["copies"][rows]}
-        text = json.dumps({**diff, **cut, "gate": gate}, indent=2, allow_nan=False) + "\n"
+        per_work = diff["per_work"] and _top_rows(diff["per_work"], args.top)
+        shown = {**_top_rows(diff, args.top), "per_work": per_work, "gate": gate}
+        text = json.dumps(shown, indent=2, allow_nan=False) + "\n"
     else:
         text = render_diff(diff, *table_size(args))
     write_text(text, args.output)
@@ -74,10 +100,16 @@ def run(args: argparse.Namespace) -> int:
     return 1 if gate and not gate["passed"] else 0
 
 
+def _top_rows(changes: "Changes", top: int | None) -> dict[str, object]:
+    rows = slice(top or None)
+    return {**changes, "kernels": changes["kernels"][rows], "copies": changes["copies"][rows]}
+
+
 def _compare(args: argparse.Namespace) -> "Diff":
     from cushim.analysis.inputs import Inputs
     from cushim.reports.diff.compare import compare
 
     selection = selection_of(args)
     with Progress() as progress:
-        return compare(*(Inputs([path], selection, progress) for path in (args.before, args.after)))
+        before, after = (Inputs([path], selection, progress) for path in (args.before, args.after))
+        return compare(before, after, args.work)

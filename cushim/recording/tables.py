@@ -147,6 +147,11 @@ class Recording:
     def measures(self, what: str) -> bool:
         return what in (self.process.get("measure") or "gpu").split(",")
 
+    def model_of(self, device: int) -> str | None:
+        """A GPU's name, such as `NVIDIA H200`. The first release did not record it."""
+        named = {number(each, "device"): each.get("model") for each in self.events_of("device")}
+        return named.get(device) or None
+
     def dropped(self, what: str) -> int:
         """How many such records the proxy dropped, leaving out windows that were deleted since."""
         return sum(

@@ -73,6 +73,7 @@ def busy_line(device: DeviceRow) -> str:
     return (
         f"GPU {device['device']} busy {percent(device['busy_share'])}: "
         f"{duration(device['busy_ns'])} of {duration(device['span_ns'])}"
+        + (f" ({printable(device['model'])})" if device["model"] else "")
     )
 
 

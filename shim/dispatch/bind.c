@@ -183,6 +183,8 @@ static void adopt_driver(const struct cushim_proxy *proxy)
         .synchronize = needed(library, "cuCtxSynchronize"),
         .is_capturing = needed(library, "cuStreamIsCapturing"),
         .get_device = needed(library, "cuCtxGetDevice"),
+        .device_count = needed(library, "cuDeviceGetCount"),
+        .device_name = needed(library, "cuDeviceGetName"),
         .get_attribute = needed(library, "cuDeviceGetAttribute"),
         .exchange_capture_mode = needed(library, "cuThreadExchangeStreamCaptureMode"),
         .stream_context = needed(library, "cuStreamGetCtx"),

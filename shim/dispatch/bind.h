@@ -15,6 +15,8 @@ struct driver {
     int (*synchronize)(void);
     int (*is_capturing)(void *stream, int *status);
     int (*get_device)(int *device);
+    int (*device_count)(int *count);
+    int (*device_name)(char *name, int size, int device);
     int (*get_attribute)(int *value, int attribute, int device);
     int (*exchange_capture_mode)(int *mode);
     int (*stream_context)(void *stream, void **context);

@@ -15,9 +15,25 @@ static _Atomic uint32_t waiting;
 static _Atomic bool begun;
 static _Atomic bool abandoned;
 
+/* The program's thread asks, as the driver may be blocked or gone by the time that work is written.
+ * It needs no context for this, and so touches no GPU that the program leaves alone. */
+static void record_models(void)
+{
+    int count = 0;
+    driver.device_count(&count);
+    for (int device = 0; device < count; device++) {
+        char model[256] = "";
+        if (driver.device_name(model, sizeof model - 1, device) == 0) {
+            EVENT("device", NUMBER("device", device), TEXT("model", model));
+        }
+    }
+}
+
 void gpu_context_made(void *context)
 {
-    had_context = true;
+    if (!atomic_exchange(&had_context, true)) {
+        record_models();
+    }
     for (size_t i = 0; i < MAX_CONTEXTS; i++) {
         if (contexts[i] == context) {
             return;

@@ -48,3 +48,9 @@ CUSHIM_EXPORT int InitializeInjectionNvtx2(nvtx_tables *get_export_table)
     thread_run_with_room(load, NULL);
     return nvtx_inject(get_export_table);
 }
+
+CUSHIM_EXPORT int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension)
+{
+    thread_run_with_room(load, NULL);
+    return nvtx_extend(extension);
+}

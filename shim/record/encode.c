@@ -79,7 +79,7 @@ void encode_events(void)
     for (struct event *event = event_take(), *next; event; event = next) {
         next = event->next;
         file_add_event(event);
-        if (event_is(event, "warning") || event_is(event, "runtime")) {
+        if (event_is(event, "warning") || event_is(event, "runtime") || event_is(event, "device")) {
             file_repeat_in_each_part(event);
         } else {
             free(event);

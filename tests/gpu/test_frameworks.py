@@ -177,11 +177,17 @@ def test_torchrun_gives_ranked_recordings(gpu, backend, ranks):
     assert [(each["rank"], each["complete"], each["warnings"]) for each in processes] == [
         (rank, True, []) for rank in range(ranks)
     ]
+    ask = "import torch; print(torch.cuda.get_device_name())"
+    model = gpu.bare(sys.executable, "-c", ask, timeout=SLOW).stdout.strip()
     for process in processes:
         roots = sum(row["count"] for row in process["kernels"] if "sqrt" in row["name"])
         assert roots == process["rank"] + 2
+        assert [row["model"] for row in process["devices"]] == [model]
     if backend == "nccl":
         assert any("nccl" in name.lower() or "oneRank" in name for name in run.kernels)
+        # A range is recorded when it ends, and this one ends with a payload.
+        ranges = [row["name"] for row in processes[0]["ranges"] if row["domain"] == "NCCL"]
+        assert any(name.startswith("ncclCommInitRank") for name in ranges), ranges
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,40 @@ NVTX_VALUES = {
     "pop": "domains[NVTX_CBID_CORE2_DomainRangePop]",
     "keep_in": "domains[NVTX_CBID_CORE2_DomainRegisterStringA]",
     "keep_wide_in": "domains[NVTX_CBID_CORE2_DomainRegisterStringW]",
-    "keep": "domains[NVTX_CBID_CORE2_DomainCreateA]",
+    "make_domain": "domains[NVTX_CBID_CORE2_DomainCreateA]",
     "keep_wide": "domains[NVTX_CBID_CORE2_DomainCreateW]",
+}
+
+PAYLOAD_FIELDS = {
+    ("nvtx_segment", "nvtxExtModuleSegment_t"): {"count": "slotCount", "slots": "functionSlots"},
+    ("nvtx_extension", "nvtxExtModuleInfo_t"): {
+        "module": "moduleId",
+        "compatibility": "compatId",
+        "segment_count": "segmentsCount",
+        "segments": "segments",
+    },
+    ("payload", "nvtxPayloadData_t"): {"schema": "schemaId", "size": "size", "bytes": "payload"},
+    ("schema", "nvtxPayloadSchemaAttr_t"): {
+        "given": "fieldMask",
+        "name": "name",
+        "entries": "entries",
+        "entry_count": "numEntries",
+        "id": "schemaId",
+    },
+    ("schema_entry", "nvtxPayloadSchemaEntry_t"): {
+        "flags": "flags",
+        "type": "type",
+        "length": "arrayOrUnionDetail",
+        "offset": "offset",
+    },
+}
+PAYLOAD_VALUES = {
+    "sizeof(struct schema_entry)": "sizeof(nvtxPayloadSchemaEntry_t)",
+    "sizeof(struct payload)": "sizeof(nvtxPayloadData_t)",
+    "TYPE_UTF8": "NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8",
+    "IS_FIXED": "NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE",
+    "IS_TERMINATED": "NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED",
+    "FIRST_MADE_ID": "NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START",
 }
 
 
@@ -129,3 +161,10 @@ def test_nvtxs_layouts_and_callback_ids_are_the_shims(tmp_path, wheel):
     flags = [f"-isystem{next(fetch_wheel(*wheel).glob('nvidia/*/include'))}", "-DNVTX_NO_IMPL"]
     includes = ["measure/nvtx/nvtx.c", "nvtx3/nvToolsExt.h"]
     assert disagreements(tmp_path, includes, NVTX_FIELDS, NVTX_VALUES, flags) == []
+
+
+@pytest.mark.parametrize("wheel", NVTX_WHEELS[-2:], ids=lambda wheel: wheel[1])
+def test_the_layouts_of_nvtxs_payloads_are_the_shims(tmp_path, wheel):
+    flags = [f"-isystem{next(fetch_wheel(*wheel).glob('nvidia/*/include'))}"]
+    includes = ["measure/nvtx/payload.c", "measure/nvtx/nvtx.h", "nvtx3/nvToolsExtPayload.h"]
+    assert disagreements(tmp_path, includes, PAYLOAD_FIELDS, PAYLOAD_VALUES, flags) == []

@@ -56,6 +56,7 @@ def check_work(lab):
     assert [row["bytes"] for row in process["copies"]] == [4000, 2000, 1000]
     assert [row["bytes"] for row in process["memsets"]] == [300]
     assert run.calls["cuMemAlloc_v2"] == 2
+    assert [row["model"] for row in process["devices"]] == ["Fake GPU 0"]
     assert [(row["launches"], row["kernels"]) for row in process["threads"]] == [(23, 23)]
 
 
@@ -70,6 +71,15 @@ def test_every_cupti_version_gives_the_same(lab, version):
 
 def test_an_old_driver_gives_the_same(lab):
     check_work(lab.but(driver="old", cupti="12.2", runtime=12))
+
+
+def test_each_gpu_that_worked_has_its_model_even_once_the_first_part_is_deleted(lab):
+    script = "; ".join(["device 1", *["launch a 200; sleep 10"] * 40])
+    settings = {"stop": "launch:200", "repeat": "forever", "max_size": "128KiB"}
+    run = measure(lab, "fake", script, env={"FAKE_DEVICES": "2"}, **settings)
+    assert run.process["dropped_windows"] > 0
+    assert [(row["device"], row["model"]) for row in run.process["devices"]] == [(1, "Fake GPU 1")]
+    assert "(Fake GPU 1)" in lab.cushim("report", run.output).stdout
 
 
 def test_threads_that_overtake_each_other_give_no_steps_of_no_time(lab):

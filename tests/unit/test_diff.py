@@ -153,3 +153,86 @@ def test_awkward_names_stay_text(diff):
     _, text, _ = diff(run_with(), awkward_run(), "--top", "0")
     assert r"escape\x1b[31m line\nbreak" in text and r"\xff\xfe" in text
     assert text.replace("\n", "").isprintable()
+
+
+def on(model, writer):
+    writer.event("device", device=0, model=model)
+    writer.event("device", device=1, model="one that did no work")
+    return writer
+
+
+def test_another_model_of_gpu_is_warned_of_also_in_the_gates_verdict(diff):
+    runs = on("NVIDIA H200", run_with(k=200)), on("NVIDIA H100", run_with(k=900))
+    status, result, err = diff(*runs, "--format", "json", "--fail-over", "5%")
+    assert [result[side]["models"] for side in ("before", "after")] == [
+        ["NVIDIA H200"],
+        ["NVIDIA H100"],
+    ]
+    (warning,) = result["warnings"]
+    assert "NVIDIA H200 before, and NVIDIA H100 after" in warning
+    assert status == 1 and "on different GPUs" in err
+
+
+def test_one_model_is_shown_and_an_unknown_one_only_beside_a_change(diff):
+    text = diff(on("NVIDIA H200", run_with()), on("NVIDIA H200", run_with()))[1]
+    assert "GPU: NVIDIA H200\n" in text and "Warning" not in text
+    assert "model" not in diff(run_with(), on("NVIDIA H200", run_with()))[1]
+    text = diff(run_with(), on("NVIDIA H200", run_with(k=900)))[1]
+    assert "the run before does not say which model" in text and "Warning" not in text
+
+
+def test_kinds_are_compared_where_all_their_kernels_were_replaced(diff):
+    runs = run_with(fmha_old=400, relu=50), run_with(seed=1, flash_fwd=200, gelu=50)
+    kinds = {row["name"]: row for row in diff(*runs, "--format", "json")[1]["kinds"]}
+    assert {name: row["verdict"] for name, row in kinds.items()} == {
+        "attention": "faster",
+        "elementwise": "same",
+        "matmul": "same",
+    }
+    assert kinds["attention"]["change"] == pytest.approx(-0.5, abs=0.02)
+    assert "Kinds of kernel: 1 of 3 changed" in diff(*runs)[1]
+
+
+@pytest.mark.parametrize("gated", ["gpu", "step"])
+def test_with_each_runs_work_the_gate_judges_time_per_unit(diff, gated):
+    runs = run_with(k=1000), run_with(seed=1, k=4000)
+    gate = ("--fail-over", "5%", "--fail-on", gated)
+    assert diff(*runs, *gate)[0] == 1
+    status, _, err = diff(*runs, *gate, "--work", "4,096", "18x4096")
+    assert status == 0 and "per unit of work changed by -8" in err
+    assert diff(*reversed(runs), *gate, "--work", "18", "1")[0] == 1
+
+
+def test_work_adds_figures_and_leaves_those_per_step(diff):
+    runs = run_with(jitter=0, k=1000), run_with(jitter=0, k=4000)
+    result = diff(*runs, "--work", "1e7", "4e7", "--format", "json")[1]
+    assert (result["gpu_time"]["after_ns"], result["after"]["work"]) == (6e6, 4e7)
+    assert result["per_work"]["gpu_time"]["after_ns"] == pytest.approx(0.15)
+    assert "k" not in verdicts(result["per_work"]) and verdicts(result) == {"k": "slower"}
+    assert "per unit: 0.3 ns -> 0.15 ns (-50.0%)" in diff(*runs, "--work", "1e7", "4e7")[1]
+
+
+def test_larger_grids_suggest_giving_the_work(diff):
+    def with_grid(grid):
+        writer = Writer().open(1000)
+        for step in range(12):
+            for at, name in enumerate("abcde"):
+                time = 2000 + 1_000_000 * step + 1000 * at
+                writer.kernel(name, time + 50, 900, writer.call("cuLaunchKernel", time), grid=grid)
+        return writer.close(13_000_000).exit()
+
+    assert "8.0 times as many blocks" in diff(with_grid(4), with_grid(32))[1]
+    assert "--work" not in diff(with_grid(4), with_grid(5))[1]
+    assert "Warning" not in diff(with_grid(4), with_grid(32), "--work", "1", "8")[1]
+
+
+def test_work_per_step_is_refused_without_steps(diff):
+    status, _, err = diff(run_with(), training_run(), "--work", "1", "2")
+    assert status == 2 and "the run after has no steps" in err
+
+
+@pytest.mark.parametrize("work", ["0", "nan", "inf", "4k", "1,5", "1e999", ""])
+def test_work_must_be_a_positive_number(work, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["diff", "a", "b", "--work", "1", work])
+    assert stop.value.code == 2 and "write it as 4096" in capsys.readouterr().err

@@ -31,6 +31,7 @@ def device_rows(basis: Basis) -> list[DeviceRow]:
         rows.append(
             DeviceRow(
                 device=device,
+                model=recording.model_of(device),
                 busy_ns=busy_ns,
                 span_ns=time.length,
                 busy_share=share(busy_ns, time.length),

@@ -41,17 +41,17 @@ _BY_MAKER = _compiled(
 # These see one identifier, as lower-case words with spaces between them. The first match wins, as
 # attention and convolutions are made of matmuls, and much else is fused into those.
 _BY_WORD = _compiled(
-    ("elementwise", r"elementwise|pointwise|multi tensor apply|\b(and|append|store) \w* ?cache\b"),
+    ("elementwise", r"elementwise|pointwise|multi tensor apply|\b(and|append|store) .*cache\b"),
     (
         "attention",
         r"attention|attn|fmha|sdpa|\b(flash|mha|mqa|gqa|merge states?|delta rule)\b"
-        r"|\b(prefill|decode) with \w* ?kv|\bmla\b(?!.* (rope|cache))",
+        r"|\b(prefill|decode) with \w* ?kv|\bmla\b(?!.* (rope|cache))|fwd \w* ?kernel stage",
     ),
     ("convolution", r"\bconv(olution|olve)?\b|fprop|[dw]grad(?!.*gemm)|grad.*implicit|winograd"),
     (
         "matmul",
-        r"gemm|gemv|nvjet|xmma|mat ?mul|marlin|machete|\b(mul mat|b?mm|addmm|dot)\b"
-        r"|fused moe kernel",
+        r"gemm|gemv|nvjet|xmma|mat ?mul|marlin|machete|\b(mul mat|b?mm|addmm|einsum)\b"
+        r"|^(wrapped )?dot\b|fused moe kernel",
     ),
     (
         COMMUNICATION,
@@ -61,13 +61,15 @@ _BY_WORD = _compiled(
     (
         "reduction",
         r"reduc|norm(?!al\b)|soft ?max|gamma beta|top ?[kp]\b|sampling|histogram|cross entropy"
-        r"|\b(ln|bn|scan|sort|pool(ing)?|loss|(cum)?sum|mean|argm(ax|in)|amax|moments|cub)\b",
+        r"|pooling|(max|avg|average) ?pool"
+        r"|\b(ln|bn|scan|sort|loss|(cum)?sum|mean|argm(ax|in)|amax|moments|cub)\b",
     ),
     (
         "elementwise",
         r"dropout|[sg][ie]lu\b|glu\b|relu\b|rotary|quant|transpose|permute|upsample|embedding"
         r"|\b(act|activation|sigmoid|rope|cast|convert|copy|cat|concat|fill|pad(ding)?|gather"
-        r"|scatter|index(ing)?|add|mul|adamw?|unary|binary|nchw|nhwc|triu|cupy)\b",
+        r"|scatter|index(ing)?|add|mul|adamw?|unary|binary|nchw|nhwc|triu|cupy)\b"
+        r"|\b(memcpy|memset|scale?|axpy)\b",
     ),
     ("matmul", r"cublas"),
 )
@@ -80,6 +82,9 @@ _TELLING_LENGTH = 400
 @cache
 def kind_of(mangled: str) -> str:
     name = without_signature(demangle(mangled)).replace("(anonymous namespace)::", "")
+    # A kernel returns nothing, but may take many words to say so.
+    if name.startswith("std::enable_if<"):
+        name = name.partition(">::type ")[2] or name
     return next(_kinds_in(name[:_TELLING_LENGTH]), "other")
 
 

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from cushim.analysis.inputs import Inputs
-from cushim.errors import CushimError
+from cushim.errors import CushimError, UsageError
 from cushim.reports.diff.measure import Figure, Figures, Measured, mean_of, measure
 from cushim.reports.layout import process_label
 from cushim.text import counted
 
 DIFF_FORMAT = 1
 _MIN_STEPS = 3
-_SIDES = ("before", "after")
+SIDES = ("before", "after")
+# Steps whose launches or blocks differ by this factor may well do different amounts of work.
+_OTHER_SIZE = 1.5
 
 
 class _Noise(NamedTuple):
@@ -44,24 +46,38 @@ class ItemChange(Change):
 class Side(TypedDict):
     processes: int
     steps: float
+    models: list[str]
+    work: float | None
 
 
-class Diff(TypedDict):
+class Changes(TypedDict):
+    step_time: Change | None
+    gpu_time: Change | None
+    kinds: list[ItemChange]
+    kernels: list[ItemChange]
+    copies: list[ItemChange]
+
+
+class Diff(Changes):
     format: int
     per_step: bool
     before: Side
     after: Side
     warnings: list[str]
     gaps: list[str]
-    step_time: Change | None
-    gpu_time: Change | None
-    kernels: list[ItemChange]
-    copies: list[ItemChange]
+    per_work: Changes | None
 
 
-def compare(before: Inputs, after: Inputs) -> Diff:
+def compare(before: Inputs, after: Inputs, work: Sequence[float] | None = None) -> Diff:
+    """`work` is how much a step does, before and after."""
     sides = [_at_work(measure(inputs)) for inputs in (before, after)]
     per_step = all(any(each.per_step for each in side) for side in sides)
+    if work and not per_step:
+        name = "after" if any(each.per_step for each in sides[0]) else "before"
+        raise UsageError(
+            f"--work is for one step, but the run {name} has no steps; record at least five of "
+            "them, or leave --work out to compare totals"
+        )
     used = [[each for each in side if each.per_step or not per_step] for side in sides]
     old, new = (
         mean_of([each.per_step if per_step and each.per_step else each.totals for each in side])
@@ -69,7 +85,7 @@ def compare(before: Inputs, after: Inputs) -> Diff:
     )
     untimed = [
         f"{name}: no GPU times; record with --measure gpu, and see what `cushim report` warns of"
-        for name, side in zip(_SIDES, used, strict=True)
+        for name, side in zip(SIDES, used, strict=True)
         if not any(each.process["devices"] for each in side)
     ]
     if untimed and not per_step:
@@ -78,8 +94,19 @@ def compare(before: Inputs, after: Inputs) -> Diff:
         raise CushimError(before.selection.no_kernel_matches())
 
     gaps = list(untimed)
+    first, second = (
+        Side(processes=len(side), steps=figures.steps, models=_models(side), work=own)
+        for side, figures, own in zip(used, (old, new), work or (None, None), strict=True)
+    )
     warnings = list(_mismatches(sides, used, per_step))
-    for name, inputs, side in zip(_SIDES, (before, after), used, strict=True):
+    if models_differ(first, second):
+        warnings.append(
+            f"the runs are on different GPUs: {' and '.join(first['models'])} before, and "
+            f"{' and '.join(second['models'])} after. A change may be the GPU's, and not the code's"
+        )
+    if per_step:
+        warnings += _other_work(used, old, new, is_given=bool(work))
+    for name, inputs, side in zip(SIDES, (before, after), used, strict=True):
         gaps += [f"{name}: {problem}" for problem in inputs.problems]
         for each in side:
             who = f"{name}, {process_label(each.process)}"
@@ -89,12 +116,29 @@ def compare(before: Inputs, after: Inputs) -> Diff:
     return Diff(
         format=DIFF_FORMAT,
         per_step=per_step,
-        before=Side(processes=len(used[0]), steps=old.steps),
-        after=Side(processes=len(used[1]), steps=new.steps),
+        before=first,
+        after=second,
         warnings=gaps + warnings,
         gaps=gaps,
+        **_changes(old, new, bool(untimed)),
+        per_work=_changes(old.per(work[0]), new.per(work[1]), bool(untimed)) if work else None,
+    )
+
+
+def models_differ(before: Side, after: Side) -> bool:
+    return bool(before["models"] and after["models"]) and before["models"] != after["models"]
+
+
+def _models(side: list[Measured]) -> list[str]:
+    rows = (row for each in side for row in each.process["devices"])
+    return sorted({row["model"] for row in rows if row["model"]})
+
+
+def _changes(old: Figures, new: Figures, untimed: bool) -> Changes:
+    return Changes(
         step_time=_change(old.time, new.time, old, new) if old.time and new.time else None,
         gpu_time=None if untimed else _change(old.gpu, new.gpu, old, new),
+        kinds=[] if untimed else _item_changes("kind", old, new),
         kernels=[] if untimed else _item_changes("kernel", old, new),
         copies=[] if untimed else _item_changes("copy", old, new),
     )
@@ -118,21 +162,30 @@ def _lacks_work(measured: Measured, per_step: bool) -> bool:
 def _mismatches(
     sides: Sequence[list[Measured]], used: Sequence[list[Measured]], per_step: bool
 ) -> Iterator[str]:
-    for name, side, own in zip(_SIDES, sides, used, strict=True):
+    for name, side, own in zip(SIDES, sides, used, strict=True):
         if left_out := len(side) - len(own):
             yield f"{name}: {counted(left_out, 'process')} with no steps left out"
         if not per_step and any(each.per_step for each in side):
             yield f"only the run {name} has steps, so totals are compared: do both hold equal work?"
     if len(used[0]) != len(used[1]):
         yield f"{counted(len(used[0]), 'process')} before, and {len(used[1]):,} after"
+
+
+def _other_work(
+    used: Sequence[list[Measured]], old: Figures, new: Figures, *, is_given: bool
+) -> Iterator[str]:
+    question = "is it the same piece of work? If not, say how much each does with --work"
+    if is_given:
+        question = "are these the steps that --work describes?"
     loops = [side[0].process["steps"] for side in used]
-    if per_step and loops[0] and loops[1]:
-        old, new = loops[0]["launches_per_step"], loops[1]["launches_per_step"]
-        if max(old, new) >= 1.5 * min(old, new):
-            yield (
-                f"a step has {counted(old, 'launch')} before and {new:,} after: "
-                "is it the same piece of work?"
-            )
+    launches = [loop["launches_per_step"] if loop else 0 for loop in loops]
+    fewer, more = sorted((old.blocks, new.blocks))
+    if all(launches) and max(launches) >= _OTHER_SIZE * min(launches):
+        before, after = launches
+        yield f"a step has {counted(before, 'launch')} before and {after:,} after: {question}"
+    elif fewer and more >= _OTHER_SIZE * fewer and not is_given:
+        when = "after as before" if new.blocks == more else "before as after"
+        yield f"a step runs {more / fewer:,.1f} times as many blocks of threads {when}: {question}"
 
 
 def _change(

@@ -3,9 +3,9 @@
 from typing import TypedDict
 
 from cushim.errors import UsageError
-from cushim.reports.diff.compare import Diff
-from cushim.reports.diff.table import signed_percent
-from cushim.text import duration, printable
+from cushim.reports.diff.compare import Diff, models_differ
+from cushim.reports.diff.table import signed_percent, time_text
+from cushim.text import printable
 
 
 class Gate(TypedDict):
@@ -21,10 +21,13 @@ def judge(diff: Diff, on: str, limit: float) -> Gate:
         raise UsageError(
             "\n".join(["--fail-over cannot judge these", *map(printable, diff["gaps"])])
         )
-    change = diff["gpu_time"] if on == "gpu" else diff["step_time"]
+    changes = diff["per_work"] or diff
+    change = changes["gpu_time"] if on == "gpu" else changes["step_time"]
     if change is None:
         raise UsageError("--fail-on step needs steps in both runs; record at least five of them")
     what = "step time" if on == "step" else f"GPU time{' per step' * diff['per_step']}"
+    if diff["per_work"]:
+        what = f"{what.removesuffix(' per step')} per unit of work"
     if not change["after_ns"]:
         raise UsageError("--fail-over cannot judge these: none of that work is in the run after")
     over = change["change_ns"] > limit * change["before_ns"]
@@ -32,6 +35,8 @@ def judge(diff: Diff, on: str, limit: float) -> Gate:
     text = f"{what} changed by {signed_percent(change['change'])}, "
     text += f"{'over' if over else 'within'} the limit of {limit * 100:g}%"
     if over and passed:
-        noise = duration(change["noise_ns"] or 0)
+        noise = time_text(change["noise_ns"] or 0)
         text += f" but within the noise of {noise}; record more steps to tell"
+    if models_differ(diff["before"], diff["after"]):
+        text += " (the runs are on different GPUs)"
     return Gate(on=on, limit=limit, passed=passed, text=text)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from cushim.analysis.findings.spans import steady_steps
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import Process
 from cushim.analysis.names.demangle import kernel_name
+from cushim.analysis.names.kinds import kind_of
 from cushim.analysis.process import analyse
 from cushim.analysis.selection import Selection
 from cushim.analysis.steps.figures import TimedSteps
@@ -27,7 +28,7 @@ _MAX_CELLS = 1 << 22
 
 
 class Item(NamedTuple):
-    what: str  # "kernel" or "copy"
+    what: str  # "kernel", "copy", or "kind" for all the kernels of one kind
     name: str
 
 
@@ -38,6 +39,9 @@ class Figure(NamedTuple):
     variance: float = 0.0
     runs: float = 0.0
 
+    def per(self, work: float) -> "Figure":
+        return Figure(self.ns / work, self.variance / work**2, self.runs)
+
 
 @dataclass(frozen=True)
 class Figures:
@@ -45,6 +49,13 @@ class Figures:
     time: Figure | None
     gpu: Figure
     items: dict[Item, Figure]
+    blocks: float = 0.0  # in the grids of a step's kernels
+
+    def per(self, work: float) -> "Figures":
+        """The times for one unit, if a step does so many."""
+        items = {item: figure.per(work) for item, figure in self.items.items()}
+        time = self.time.per(work) if self.time else None
+        return replace(self, time=time, gpu=self.gpu.per(work), items=items)
 
 
 @dataclass(frozen=True)
@@ -84,13 +95,14 @@ def _totals(process: Process, selection: Selection) -> Figures:
     kernels = [row for row in process["kernels"] if selection.has_kernel(row["mangled"])]
     copies = [] if selection.kernels else process["copies"] + process["memsets"]
     items: dict[Item, Figure] = defaultdict(Figure)
-    for what, rows in (("kernel", kernels), ("copy", copies)):
+    for what, rows in (("kernel", kernels), ("copy", copies), ("kind", kernels)):
         for row in rows:
-            item = Item(what, row["name"])
+            item = Item(what, kind_of(row["name"]) if what == "kind" else row["name"])
             items[item] = Figure(
                 items[item].ns + row["total_ns"], 0, items[item].runs + row["count"]
             )
-    gpu = Figure(sum(each.ns for each in items.values()), 0, sum(e.runs for e in items.values()))
+    parts = [figure for item, figure in items.items() if item.what != "kind"]
+    gpu = Figure(sum(each.ns for each in parts), 0, sum(each.runs for each in parts))
     return Figures(0, None, gpu, dict(items))
 
 
@@ -122,19 +134,30 @@ def _per_step(recording: Recording, timed: TimedSteps, selection: Selection) -> 
     row_of[chosen] = np.arange(len(chosen))
     width = len(columns) + 1
     ns, runs = np.zeros((2, (len(chosen) + 1) * width), np.int64)
+    shapes, all_blocks = recording.shapes, 0.0
+    blocks_of = shapes.grid_x.astype(float) * shapes.grid_y * shapes.grid_z
     for work, column_of, kinds in (
         (recording.kernels, of_shape, recording.kernels.shape),
         (recording.copies, of_label, label_of),
     ):
         for rows in blocks(len(work)):
             cells = row_of[timed.of_work(recording, work, rows)] * width
+            if work is recording.kernels:
+                all_blocks += blocks_of[kinds[rows][cells >= 0]].sum()
             cells += column_of[kinds[rows]] % width
             np.add.at(ns, cells, work.duration[rows])
             np.add.at(runs, cells, 1)
     ns, runs = (table.reshape(-1, width)[:-1, :-1] for table in (ns, runs))
     usual = runs.mean(axis=0)
     items = {item: _figure(ns[:, at], usual[at]) for item, at in columns.items() if usual[at]}
-    return Figures(len(chosen), time, _figure(ns.sum(axis=1), usual.sum()), items)
+    of_kind = defaultdict(list)
+    for item in items:
+        if item.what == "kernel":
+            of_kind[Item("kind", kind_of(item.name))].append(columns[item])
+    for kind, own in of_kind.items():
+        items[kind] = _figure(ns[:, own].sum(axis=1), usual[own].sum())
+    gpu = _figure(ns.sum(axis=1), usual.sum())
+    return Figures(len(chosen), time, gpu, items, all_blocks / len(chosen))
 
 
 def _figure(times: Column, runs: float) -> Figure:
@@ -158,4 +181,5 @@ def mean_of(processes: Sequence[Figures]) -> Figures:
         time=mean(times) if times else None,
         gpu=mean([process.gpu for process in processes]),
         items={item: mean(figures) for item, figures in items.items()},
+        blocks=sum(process.blocks for process in processes) / len(processes),
     )

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 
-from cushim.reports.diff.compare import Change, Diff, ItemChange, Side
+from cushim.reports.diff.compare import SIDES, Change, Diff, ItemChange, Side, models_differ
 from cushim.reports.layout import INDENT, grid, with_names
 from cushim.text import counted, duration, printable
 
 
 def render_diff(diff: Diff, width: int, top: int | None) -> str:
     wholes = {"Step time": diff["step_time"], "GPU time": diff["gpu_time"]}
+    changes, unit = diff["per_work"] or diff, ", per unit" if diff["per_work"] else ""
+    if unit:
+        wholes["Step time per unit"] = changes["step_time"]
+        wholes["GPU time per unit"] = changes["gpu_time"]
     paragraphs = [
-        [_basis(diff), *(f"Warning: {printable(text)}" for text in diff["warnings"])],
+        [
+            *_basis(diff),
+            *_models(diff),
+            *(f"Warning: {printable(text)}" for text in diff["warnings"]),
+        ],
         [f"{name}: {_sentence(change)}" for name, change in wholes.items() if change],
-        list(_items("Kernels", diff["kernels"], width, top)),
-        list(_items("Copies and memsets", diff["copies"], width, top)),
+        list(_items(f"Kinds of kernel{unit}", changes["kinds"], width, None)),
+        list(_items(f"Kernels{unit}", changes["kernels"], width, top)),
+        list(_items(f"Copies and memsets{unit}", changes["copies"], width, top)),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
@@ -22,11 +31,16 @@ def signed_percent(change: float | None) -> str:
     return "-" if change is None else f"{change:+.1%}"
 
 
+def time_text(nanoseconds: float) -> str:
+    """A unit of work may take a fraction of a nanosecond."""
+    return f"{nanoseconds:.3g} ns" if nanoseconds < 100 else duration(nanoseconds)
+
+
 def _signed(nanoseconds: float) -> str:
-    return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
+    return ("-" if nanoseconds < 0 else "+") + time_text(abs(nanoseconds))
 
 
-def _basis(diff: Diff) -> str:
+def _basis(diff: Diff) -> Iterator[str]:
     def steps(side: Side) -> str:
         return counted(round(side["steps"]), "step")
 
@@ -34,16 +48,32 @@ def _basis(diff: Diff) -> str:
     whose = ", for the average process" if many else ""
     if diff["per_step"]:
         before, after = steps(diff["before"]), steps(diff["after"])
-        return f"Per step{whose}: the mean of {before} before and {after} after"
-    return f"Totals of the windows{whose}. Without steps, noise cannot be told from change"
+        yield f"Per step{whose}: the mean of {before} before and {after} after"
+    else:
+        yield f"Totals of the windows{whose}. Without steps, noise cannot be told from change"
+    if diff["per_work"]:
+        old, new = diff["before"]["work"], diff["after"]["work"]
+        yield f"Units of work in a step: {old:,.12g} before and {new:,.12g} after"
+
+
+def _models(diff: Diff) -> Iterator[str]:
+    """Models that differ have a warning. An unknown one matters only if it may explain a change."""
+    sides = diff["before"], diff["after"]
+    unknown = [name for name, side in zip(SIDES, sides, strict=True) if not side["models"]]
+    change = (diff["per_work"] or diff)["gpu_time"]
+    if not unknown and not models_differ(*sides):
+        yield printable(f"GPU: {', '.join(sides[0]['models'])}")
+    elif unknown and change and change["verdict"] != "same":
+        who = f"the run {unknown[0]} does not say" if len(unknown) == 1 else "neither run says"
+        yield f"GPU: {who} which model it used; another model would change the times too"
 
 
 def _sentence(change: Change) -> str:
-    text = f"{duration(change['before_ns'])} -> {duration(change['after_ns'])}"
+    text = f"{time_text(change['before_ns'])} -> {time_text(change['after_ns'])}"
     text += f" ({signed_percent(change['change'])})"
     if change["noise_ns"] is None:
         return text
-    noise = f"the noise of {duration(change['noise_ns'])}"
+    noise = f"the noise of {time_text(change['noise_ns'])}"
     if change["verdict"] == "same":
         return f"{text}, within {noise}"
     return f"{text}, {change['verdict']} beyond {noise}"
@@ -71,8 +101,8 @@ def _cells(row: ItemChange) -> list[str]:
         row["verdict"],
         _signed(row["change_ns"]),
         signed_percent(row["change"]),
-        "-" if row["noise_ns"] is None else duration(row["noise_ns"]),
-        duration(row["before_ns"]) if row["before_count"] else "-",
-        duration(row["after_ns"]) if row["after_count"] else "-",
+        "-" if row["noise_ns"] is None else time_text(row["noise_ns"]),
+        time_text(row["before_ns"]) if row["before_count"] else "-",
+        time_text(row["after_ns"]) if row["after_count"] else "-",
         " -> ".join(dict.fromkeys(counts)),
     ]

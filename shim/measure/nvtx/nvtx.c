@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "base/table.h"
+#include "measure/nvtx/payload.h"
 #include "record/catch_up.h"
 #include "record/encode.h"
 #include "state/event.h"
@@ -14,7 +15,6 @@
 #include "state/thread.h"
 #include "window/window.h"
 
-#define NAME_BYTES 1024 /* longer names are cut */
 #define MAX_DEPTH 1024
 #define MAX_STARTED 16384
 
@@ -252,6 +252,11 @@ static int pop_default(void) { return pop(NULL); }
 static const char *keep_wide(const wchar_t *text) { return keep(narrow(text, SCRATCH)); }
 static const char *keep_in(const char *in, const char *text) { (void)in; return keep(text); }
 static const char *keep_wide_in(const char *in, const wchar_t *text) { (void)in; return keep_wide(text); }
+static uint64_t start_loaded(const char *in, const struct payload *what, size_t count) { return start(in, payload_name(in, what, count, SCRATCH)); }
+static int push_loaded(const char *in, const struct payload *what, size_t count) { return push(in, payload_name(in, what, count, SCRATCH)); }
+static void end_loaded(const char *in, uint64_t id, const struct payload *what, size_t count) { (void)what, (void)count; end_in(in, id); }
+static int pop_loaded(const char *in, const struct payload *what, size_t count) { (void)what, (void)count; return pop(in); }
+static uint8_t is_enabled(const char *domain) { (void)domain; return 1; }
 // clang-format on
 
 /* By NVTX's callback ids. */
@@ -263,12 +268,19 @@ static void *const domains[] = {
     [2] = start_in, [3] = end_in,        [4] = push_in,      [5] = pop,
     [10] = keep_in, [11] = keep_wide_in, [12] = make_domain, [13] = keep_wide,
 };
+/* A range that begins in one way may end in the other, as NCCL's do. */
+static void *const payloads[] = {
+    [0] = payload_define, [3] = push_loaded, [4] = pop_loaded,
+    [5] = start_loaded,   [6] = end_loaded,  [7] = is_enabled,
+};
 
 struct callback_tables {
     size_t size;
     int (*get)(int module, void ****table, unsigned *count);
 };
 enum { EXPORT_CALLBACKS = 1, MODULE_CORE = 1, MODULE_DOMAINS = 5 };
+/* The upper byte of an extension's compatibility is its major version. */
+enum { EXTENSION_PAYLOADS = 2, PAYLOADS_MAJOR = 1 };
 
 static void fill(const struct callback_tables *tables, int module, void *const *ours, size_t count)
 {
@@ -281,14 +293,33 @@ static void fill(const struct callback_tables *tables, int module, void *const *
     }
 }
 
+static bool is_wanted(void)
+{
+    return config.valid && (is_recorded() || config.of_kind[TRIGGER_NVTX]);
+}
+
 int nvtx_inject(nvtx_tables *get_export_table)
 {
     const struct callback_tables *tables = get_export_table(EXPORT_CALLBACKS);
-    if (!config.valid || !tables || !(is_recorded() || config.of_kind[TRIGGER_NVTX])) {
+    if (!tables || !is_wanted()) {
         return 0;
     }
     fill(tables, MODULE_CORE, core, COUNT_OF(core));
     fill(tables, MODULE_DOMAINS, domains, COUNT_OF(domains));
+    return 1;
+}
+
+int nvtx_extend(const struct nvtx_extension *extension)
+{
+    if (!is_wanted() || extension->module != EXTENSION_PAYLOADS ||
+        extension->compatibility >> 8 != PAYLOADS_MAJOR || !extension->segment_count) {
+        return 0;
+    }
+    for (size_t id = 0; id < COUNT_OF(payloads) && id < extension->segments->count; id++) {
+        if (payloads[id]) {
+            extension->segments->slots[id] = payloads[id];
+        }
+    }
     return 1;
 }
 
@@ -325,6 +356,7 @@ static void end_thread(struct thread *thread)
 static void after_fork(void)
 {
     pthread_mutex_init(&lock, NULL);
+    payload_after_fork();
 }
 
 const struct measurement nvtx_measurement = {
