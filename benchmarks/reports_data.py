@@ -14,6 +14,7 @@ LAUNCHES_PER_STEP = 1000
 _CALLS_PER_LAUNCH = 17
 _NAMES = 200
 _STEPS_AT_ONCE = 10
+_NAMES_AT_ONCE = 4000
 _CHUNK_BYTES = 128 << 10
 _LAUNCH, _COPY, _WAIT = 1, 2, 3
 _ENTRY_POINTS = {
@@ -46,9 +47,17 @@ class _File:
         self.chunk(ChunkType.EVENT, "".join(f"{key}\0{value}\0" for key, value in pairs).encode())
 
     def name(self, text: str) -> int:
-        self._names += 1
-        self.chunk(ChunkType.NAMES, fmt.NAME_HEADER.pack(self._names, len(text)) + text.encode())
-        return self._names
+        return self.names([text])[0]
+
+    def names(self, texts: list[str]) -> range:
+        ids = range(self._names + 1, self._names + 1 + len(texts))
+        self._names += len(texts)
+        records = (
+            fmt.NAME_HEADER.pack(key, len(text)) + text.encode() + bytes(-len(text) % fmt.ALIGNMENT)
+            for key, text in zip(ids, texts, strict=True)
+        )
+        self.chunk(ChunkType.NAMES, b"".join(records))
+        return ids
 
     def records(self, kind: int, window: int = 0, thread: int = 0, /, **columns: object) -> None:
         records = np.zeros(np.size(columns["start"]), fmt.RECORDS[kind])
@@ -59,8 +68,19 @@ class _File:
             self.chunk(kind, records[first : first + most].tobytes(), window, thread)
 
 
-def write_recording(path: Path, kernels: int, rank: int = 0) -> None:
-    """Each step uploads, launches from two threads, and waits. A step takes about 13 ms."""
+def _write_named_ranges(file: _File, count: int, start_ns: int) -> None:
+    for first in range(0, count, _NAMES_AT_ONCE):
+        numbers = range(first, min(first + _NAMES_AT_ONCE, count))
+        names = file.names([f"request {number}" for number in numbers])
+        starts = start_ns + np.array(numbers)
+        file.records(ChunkType.RANGES, name=names, thread=_MAIN, start=starts, end=starts + 1)
+
+
+def write_recording(path: Path, kernels: int, rank: int = 0, range_names: int = 0) -> None:
+    """Each step uploads, launches from two threads, and waits. A step takes about 13 ms.
+
+    `range_names` adds so many NVTX ranges, each with a name of its own.
+    """
     random = np.random.default_rng(rank)
     file = _File(path)
     now = 10**12
@@ -73,6 +93,7 @@ def write_recording(path: Path, kernels: int, rank: int = 0) -> None:
         file.chunk(ChunkType.SHAPES, struct.pack("<10I", *figures))
     ranges = {file.name(name): span for name, span in _RANGES.items()}
     file.event("open", window=1, trigger="launch:1", first_launch=1, **wall)
+    _write_named_ranges(file, range_names, now)
 
     # Twenty kernels of a step's own, around layers that repeat.
     shapes = np.r_[1:11, np.resize(np.arange(21, _NAMES + 1), LAUNCHES_PER_STEP - 20), 11:21]

@@ -8,8 +8,16 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cushim.cli.filters import TABLE_ROWS, add_filters, add_text_output, selection_of, table_size
+from cushim.cli.filters import (
+    READ_LESS,
+    TABLE_ROWS,
+    add_filters,
+    add_text_output,
+    selection_of,
+    table_size,
+)
 from cushim.errors import CushimError, UsageError
+from cushim.memory import explained
 from cushim.progress import Progress
 from cushim.reports.output import refuse_recording, write_text
 
@@ -72,6 +80,11 @@ def _amount(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
+    with explained(READ_LESS, CushimError if args.fail_over is None else UsageError):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     from cushim.reports.diff.gate import judge
     from cushim.reports.diff.table import render_diff
 

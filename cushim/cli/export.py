@@ -4,8 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from cushim.cli.filters import add_filters, add_paths, selection_of, warn
+from cushim.cli.filters import RECORD_LESS, add_filters, add_paths, selection_of, warn
 from cushim.errors import UsageError
+from cushim.memory import explained
 from cushim.progress import Progress
 from cushim.reports.output import STDOUT
 
@@ -37,6 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    with explained(f"Or {RECORD_LESS}: all names and windows of a process must fit at once."):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     from cushim.analysis.inputs import Inputs
     from cushim.reports.export import files
 

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from cushim.analysis.selection import Selection
 
 TABLE_ROWS = 20
+RECORD_LESS = "record less, with --stop step:20 or --max-size"
+READ_LESS = (
+    "Each process's recording is read in one piece, even with --window. "
+    f"`cushim export --format parquet` needs far less memory; or {RECORD_LESS}."
+)
 _WIDTH_WITHOUT_TERMINAL = 160
 
 

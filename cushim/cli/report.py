@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from cushim.cli.filters import (
+    READ_LESS,
     TABLE_ROWS,
     add_filters,
     add_paths,
@@ -14,6 +15,7 @@ from cushim.cli.filters import (
     warn,
 )
 from cushim.errors import UsageError
+from cushim.memory import explained
 from cushim.progress import Progress
 from cushim.reports.output import STDOUT, refuse_recording, write_text
 
@@ -35,6 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    with explained(READ_LESS):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     from cushim.analysis.inputs import Inputs
     from cushim.analysis.report import build_report
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cushim.recording import format as fmt
-from cushim.recording.scan import Scan, load
+from cushim.recording.scan import Scan
 from cushim.recording.tables import (
     NO_NAME,
     NO_STACK,
@@ -74,7 +74,7 @@ class Definitions:
         self.name_of = IdMap({**positions, 0: NO_NAME}, UNDEFINED_NAME)
 
     def _define_entry_points(self, scan: Scan) -> None:
-        records = load(fmt.ChunkType.ENTRIES, scan.chunks[fmt.ChunkType.ENTRIES])
+        records = scan.definitions(fmt.ChunkType.ENTRIES)
         names = self.name_of(records["name"]).tolist()
         distinct: dict[EntryPoint, int] = {}
         positions = {}
@@ -89,7 +89,7 @@ class Definitions:
         self.entry_of = IdMap(positions, len(distinct))
 
     def _define_shapes(self, scan: Scan) -> None:
-        records = load(fmt.ChunkType.SHAPES, scan.chunks[fmt.ChunkType.SHAPES])
+        records = scan.definitions(fmt.ChunkType.SHAPES)
         self.shapes = Shapes(
             name=np.append(self.name_of(records["name"]), UNDEFINED_NAME),
             **{field: np.append(records[field], np.uint32(0)) for field in fmt.SHAPE_FIGURES},
@@ -98,7 +98,7 @@ class Definitions:
         self.shape_of = IdMap(positions, len(records))
 
     def _define_frames(self, scan: Scan) -> None:
-        records = load(fmt.ChunkType.FRAMES, scan.chunks[fmt.ChunkType.FRAMES])
+        records = scan.definitions(fmt.ChunkType.FRAMES)
         marks = np.where(records["mark"] <= max(fmt.Mark), records["mark"], fmt.Mark.CUT)
         columns = [records["id"], records["caller"]]
         columns += [self.name_of(records["file"]), self.name_of(records["function"])]

@@ -42,7 +42,8 @@ class Reader:
     def __init__(self, found: Scan) -> None:
         self.found = found
         self._process = found.parts[0].process
-        self._first_whole_window = first = max(number(self._process, "first_whole_window"), 1)
+        self._first_whole_window = max(number(self._process, "first_whole_window"), 1)
+        first = max(self._first_whole_window, found.first_window)
         self._windows = windows_of(found.events, first)
         self.definitions = Definitions(found)
 

@@ -29,6 +29,18 @@ class Scan:
     chunks: dict[int, list[Chunk]] = field(default_factory=lambda: defaultdict(list))
     damage: list[str] = field(default_factory=list)
     cut: bool = False
+    first_window: int = 0  # the events of earlier windows have been left out
+
+    def take(self, chunk: Chunk, payload: bytes) -> bool:
+        """Returns false for a chunk in which a name overruns."""
+        if chunk.type in fmt.RECORD_SIZES:
+            self.chunks[chunk.type].append(chunk)
+        elif chunk.type == fmt.ChunkType.EVENT:
+            self.events.append(parse_event(payload))
+        return chunk.type != fmt.ChunkType.NAMES or read_names(payload, self.names)
+
+    def definitions(self, chunk_type: int) -> Column:
+        return load(chunk_type, self.chunks[chunk_type])
 
 
 @dataclass(frozen=True)
@@ -65,9 +77,10 @@ class Records:
         return Records(record_count(chunks), batches(chunks))
 
 
-def scan(source: Source, open_files: ExitStack) -> Scan:
+def scan(source: Source, open_files: ExitStack, into: Scan | None = None) -> Scan:
     """The files stay open in `open_files`, as a running proxy may delete its oldest parts."""
-    result = Scan(damage=list(source.damage))
+    result = into or Scan()
+    result.damage += source.damage
     walks = []
     for part in source.parts:
         try:
@@ -90,14 +103,9 @@ def scan(source: Source, open_files: ExitStack) -> Scan:
 
 def _scan_part(part: Part, walk: Walk, result: Scan) -> None:
     for chunk, payload in walk:
-        if chunk.type in fmt.RECORD_SIZES:
-            if spare := chunk.size % fmt.RECORD_SIZES[chunk.type]:
-                chunk = chunk._replace(size=chunk.size - spare)
-            if chunk.size:
-                result.chunks[chunk.type].append(chunk)
-        elif chunk.type == fmt.ChunkType.EVENT:
-            result.events.append(parse_event(payload))
-        elif chunk.type == fmt.ChunkType.NAMES and not _read_names(payload, result.names):
+        if spare := chunk.size % fmt.RECORD_SIZES.get(chunk.type, 1):
+            chunk = chunk._replace(size=chunk.size - spare)
+        if chunk.size and not result.take(chunk, payload):
             result.damage.append(f"{part.path} is damaged: a name overruns its chunk")
     if walk.damaged_at is not None:
         result.damage.append(
@@ -107,7 +115,7 @@ def _scan_part(part: Part, walk: Walk, result: Scan) -> None:
     result.cut = walk.cut
 
 
-def _read_names(payload: bytes, names: dict[int, str]) -> bool:
+def read_names(payload: bytes, names: dict[int, str]) -> bool:
     offset = 0
     while offset < len(payload):
         identifier, length = fmt.NAME_HEADER.unpack_from(payload, offset)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cushim.analysis.glance import glance
 from cushim.analysis.model import Process
-from cushim.analysis.report import build_report
 from cushim.errors import CushimError
 from cushim.reports.layout import (
     busy_line,
@@ -29,11 +29,12 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
     Tables fit `width`. Sentences are left for the terminal to wrap.
     """
     try:
-        report = build_report(paths)
+        report, omissions = glance(paths)
     except CushimError as error:
         return str(error)
     processes = report["processes"]
     lines = [
+        *omissions,
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
         *(line for section in SECTIONS for line in section.summary(processes, width)),
         *finding_lines(report, width),

@@ -1,0 +1,238 @@
+"""As much of a recording's end as a budget of memory allows, as a recording of its own.
+
+The whole file is still checked, and what its events say of the process is kept. NVTX ranges are
+left out, and so is every definition that the remaining records do not use.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cushim.recording.chunks import Chunk, UnreadableError
+from cushim.recording.counters import load_samples
+from cushim.recording.events import NUMBER_LIMIT, number, parse_event
+from cushim.recording.find import Source
+from cushim.recording.format import NAME_HEADER, RECORD_SIZES, ChunkType
+from cushim.recording.read import Reader, reading, times
+from cushim.recording.scan import Batch, Records, Scan, batches, load, read_names, scan
+from cushim.recording.select import only_span, only_windows
+from cushim.recording.tables import Column, Recording
+from cushim.recording.ties import keys_of
+
+_CALLS = (ChunkType.CALLS, ChunkType.STACK_CALLS)
+_WORK = (ChunkType.KERNELS, ChunkType.COPIES)
+# A record's bytes cost 1 each. These become Python objects, and cost about this much more.
+_CHUNK_COST = 200
+_KERNEL_NAME_COST = 3000
+_COST_PER_BYTE: dict[int, int] = {ChunkType.EVENT: 8, ChunkType.FRAMES: 8, ChunkType.SHAPES: 2}
+# The proxy writes as time passes, so the latest of the records left out are in so many chunks.
+_LATEST_CHUNKS = 256
+_EVENTS_OF_A_WINDOW = {b"open", b"close", b"settled", b"attach", b"pause", b"slow_step"}
+
+
+@dataclass(frozen=True)
+class Tail:
+    recording: Recording
+    # The share of the calls, kernels and copies that it has. It is None if none was left out.
+    share: float | None
+
+
+@dataclass
+class _Lane:
+    """The latest chunks of one sort. Each sort has its own, as one graph launch is many kernels."""
+
+    budget: int
+    kept: deque[tuple[Chunk, int, bytes]] = field(default_factory=deque)
+    lost: deque[Chunk] = field(default_factory=lambda: deque(maxlen=_LATEST_CHUNKS))
+
+    def add(self, chunk: Chunk, cost: int, payload: bytes = b"") -> list[bytes]:
+        """Returns the payloads of the chunks that had to make room."""
+        self.kept.append((chunk, cost, payload))
+        self.budget -= cost
+        payloads = []
+        while self.budget < 0:
+            chunk, cost, payload = self.kept.popleft()
+            self.budget += cost
+            self.lost.append(chunk)
+            payloads.append(payload)
+        return payloads
+
+
+class _TailScan(Scan):
+    def __init__(self, budget: int) -> None:
+        super().__init__()
+        self.calls, self.work, self.samples, self._events = (_Lane(budget) for _ in range(4))
+        self.records = 0
+        self._last_kernel_name = 0
+        self._name_chunks: list[tuple[int, Chunk]] = []
+        self._of_oldest_window: list[bytes] = []
+        self._used: dict[int, Column] = {}
+
+    def take(self, chunk: Chunk, payload: bytes) -> bool:
+        cost = _CHUNK_COST + chunk.size * _COST_PER_BYTE.get(chunk.type, 1)
+        if chunk.type in _CALLS or chunk.type in _WORK:
+            self.records += chunk.size // RECORD_SIZES[chunk.type]
+            (self.calls if chunk.type in _CALLS else self.work).add(chunk, cost)
+        elif chunk.type == ChunkType.EVENT:
+            for older in self._events.add(chunk, cost, payload):
+                self._take_old_event(older)
+        elif chunk.type == ChunkType.SAMPLES:
+            self.samples.add(chunk, cost)
+        elif chunk.type == ChunkType.NAMES:
+            self._name_chunks.append((NAME_HEADER.unpack_from(payload)[0], chunk))
+        elif chunk.type in (ChunkType.ENTRIES, ChunkType.SHAPES, ChunkType.FRAMES):
+            super().take(chunk, payload)
+            # A definition comes just before its first use, and so counts against those records.
+            if chunk.type == ChunkType.SHAPES:
+                self.work.add(chunk, cost + _KERNEL_NAME_COST * self._new_kernel_names(chunk))
+            elif chunk.type == ChunkType.FRAMES:
+                self.calls.add(chunk, cost)
+        return True
+
+    def _new_kernel_names(self, shapes: Chunk) -> int:
+        names = load(shapes.type, [shapes])["name"]
+        new = np.unique(names[names > self._last_kernel_name])
+        self._last_kernel_name = int(new.max(initial=self._last_kernel_name))
+        return len(new)
+
+    def _take_old_event(self, payload: bytes) -> None:
+        kind = payload.removeprefix(b"event\0").partition(b"\0")[0]
+        if kind == b"open":
+            self.first_window = number(parse_event(payload), "window")
+            self._of_oldest_window.clear()
+        if kind in _EVENTS_OF_A_WINDOW:
+            self._of_oldest_window.append(payload)
+        else:
+            self.events.append(parse_event(payload))
+
+    def finish(self) -> None:
+        latest = (payload for _, _, payload in self._events.kept)
+        self.events += map(parse_event, (*self._of_oldest_window, *latest))
+        for lane in (self.calls, self.work, self.samples):
+            for chunk in _of_records(chunk for chunk, _, _ in lane.kept):
+                self.chunks[chunk.type].append(chunk)
+        shapes = self._keep_used(ChunkType.SHAPES, ChunkType.KERNELS, "shape")
+        frames = self._keep_used(ChunkType.FRAMES, ChunkType.STACK_CALLS, "stack")
+        entries = self.definitions(ChunkType.ENTRIES)
+        used = [entries["name"], shapes["name"], frames["file"], frames["function"]]
+        self._keep_names(np.unique(np.concatenate(used)))
+
+    def definitions(self, chunk_type: int) -> Column:
+        used = self._used.get(chunk_type)
+        return super().definitions(chunk_type) if used is None else used
+
+    def _keep_used(self, defining: int, using: int, column: str) -> Column:
+        ids = [np.unique(batch.records[column]) for batch in batches(self.chunks[using])]
+        wanted = np.unique(np.concatenate([np.zeros(1, np.uint32), *ids]))
+        kept = [load(defining, [])]
+        # Going backwards finds each frame before its callers.
+        for batch in batches(self.chunks[defining][::-1]):
+            records = batch.records
+            while (used := np.isin(records["id"], wanted)).any():
+                kept.append(records[used])
+                records = records[~used]
+                if defining == ChunkType.FRAMES:
+                    wanted = np.union1d(wanted, kept[-1]["caller"])
+        found = np.concatenate(kept)
+        self._used[defining] = found[np.argsort(found["id"], kind="stable")]
+        return found
+
+    def _keep_names(self, ids: Column) -> None:
+        wanted = set(ids.tolist())
+        # Ids rise by one, so a chunk's first id and its size tell which it may hold.
+        bounds = [
+            (first, first + each.size // NAME_HEADER.size) for first, each in self._name_chunks
+        ]
+        low, high = np.searchsorted(ids, np.reshape(bounds, (-1, 2))).T
+        for at in np.flatnonzero(low < high).tolist():
+            chunk = self._name_chunks[at][1]
+            names: dict[int, str] = {}
+            chunk.file.seek(chunk.offset)
+            read_names(chunk.file.read(chunk.size), names)
+            self.names |= {key: text for key, text in names.items() if key in wanted}
+
+
+def read_tail(source: Source, budget: int) -> Tail:
+    """Keeps up to `budget` bytes of calls, and as many of the GPU's work, of samples and of events.
+
+    Raises `UnreadableError` as `read` does, and where no launch fits with all of its work.
+    """
+    with reading(source), ExitStack() as open_files:
+        found = _TailScan(budget)
+        scan(source, open_files, found)
+        found.finish()
+        reader = Reader(found)
+        lost = _of_records([*found.calls.lost, *found.work.lost, *found.samples.lost])
+        if not lost and not found.first_window:
+            return Tail(reader.whole(), None)
+        recording = _after(lost, reader)
+    count = len(recording.calls) + len(recording.kernels) + len(recording.copies)
+    if found.records and not count:
+        raise UnreadableError(f"the last launch in {source.parts[0].path} is too large to sum up")
+    return Tail(recording, count / max(found.records, 1))
+
+
+def _of_records(chunks: Iterable[Chunk]) -> list[Chunk]:
+    return [chunk for chunk in chunks if chunk.type in (*_CALLS, *_WORK, ChunkType.SAMPLES)]
+
+
+def _after(lost: Sequence[Chunk], reader: Reader) -> Recording:
+    """The stretch of time that has all of its calls and samples, and all of those calls' work."""
+    calls = [*reader.admitted, *reader.others]
+    last_key = last_ns = 0
+    for batch in batches(lost):
+        if batch.chunks[0].type == ChunkType.SAMPLES:
+            last_ns = max(last_ns, int(times(batch.records["word"][batch.firsts()]).max()))
+            continue
+        last_key = max(last_key, int(keys_of(batch).max()))
+        if batch.chunks[0].type in _CALLS:
+            last_ns = max(last_ns, int(times(batch.records["start"]).max()))
+    for batch in batches(calls):
+        starts = times(batch.records["start"][_up_to(last_key, batch)])
+        last_ns = max(last_ns, int(starts.max(initial=0)))
+
+    def later_work(chunk_type: int) -> Records:
+        own = list(_without(last_key, batches(reader.found.chunks[chunk_type])))
+        return Records(sum(len(batch.records) for batch in own), own)
+
+    threads = reader.threads(set())
+    recording = reader.decode(
+        Records.of(calls),
+        Records.of(reader.admitted).count,
+        *(later_work(ChunkType.KERNELS), later_work(ChunkType.COPIES)),
+        reader.ranges(load(ChunkType.RANGES, []), threads),
+        threads,
+    )
+    recording.samples.update(load_samples(reader.found))
+    return _from(last_ns + 1, recording) if lost else recording
+
+
+def _up_to(last_key: int, batch: Batch) -> Column:
+    keys = keys_of(batch)
+    early: Column = (keys != 0) & (keys <= last_key)
+    return early
+
+
+def _without(last_key: int, work: Iterable[Batch]) -> Iterator[Batch]:
+    for batch in work:
+        if (later := ~_up_to(last_key, batch)).any():
+            yield batch.only(later)
+
+
+def _from(first_ns: int, recording: Recording) -> Recording:
+    """A window that was open by then seems to open with the first work that is left of it."""
+    recording = only_span(recording, first_ns, NUMBER_LIMIT + 1)
+    used = {
+        each.number for each in recording.windows if (each.close_ns or NUMBER_LIMIT) >= first_ns
+    }
+    recording = only_windows(recording, used)
+    if not recording.windows or recording.windows[0].open_ns >= first_ns:
+        return recording
+    # Until then the GPU was busy with work that was left out, and it must not seem idle.
+    starts = np.concatenate([w.start[w.window == 0] for w in (recording.kernels, recording.copies)])
+    open_ns = int(starts.min()) if len(starts) else first_ns
+    cut = replace(recording.windows[0], open_ns=open_ns, launches=None)
+    return replace(recording, windows=[cut, *recording.windows[1:]])
