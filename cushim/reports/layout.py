@@ -96,8 +96,8 @@ def busy_lines(process: Process) -> Iterator[str]:
             f"{headline_scope(process)}"
         )
         if device["span_ns"] < _NEARLY_ALL * whole["span_ns"]:
-            line += f" ({percent(whole['busy_share'])} of the whole {duration(whole['span_ns'])})"
-        yield line
+            line += f", {percent(whole['busy_share'])} of the whole {duration(whole['span_ns'])}"
+        yield line + (f" ({printable(device['model'])})" if device["model"] else "")
 
 
 def untraced_note(process: Process) -> str:

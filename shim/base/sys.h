@@ -83,3 +83,8 @@ bool starts_with(const char *text, const char *prefix);
 const char *file_name(const char *path);
 /* An environment variable, or NULL if it is unset or empty. */
 const char *variable(const char *name);
+/* Gives variable() more to look in, since setenv is not safe among the program's threads. Each
+ * NAME=VALUE ends with a NUL, and an empty one ends them all. Call it before any of our threads. */
+void variables_fall_back_on(const char *entries);
+/* 0 if the process has no parent that we can see. */
+int parent_of(int pid);

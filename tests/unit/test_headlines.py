@@ -35,7 +35,7 @@ def test_the_summary_is_about_steady_steps_and_old_keys_about_the_whole(tmp_path
     assert {row["count"] for row in steady["kernels"] + steady["copies"]} == {steady["steps"]}
     summary = wrap_summary([tmp_path], 100)
     assert "autotune" not in summary and "gemm_" in summary
-    assert "GPU 0 busy 99.0%" in summary and "in 11 steady steps (4.9% of the whole" in summary
+    assert "GPU 0 busy 99.0%" in summary and "in 11 steady steps, 4.9% of the whole" in summary
 
 
 def test_so_is_the_summary_of_several_ranks_and_the_csv_has_both(tmp_path, capsys):
@@ -48,7 +48,7 @@ def test_so_is_the_summary_of_several_ranks_and_the_csv_has_both(tmp_path, capsy
     assert (rows["kernels"]["name"], rows["steady_kernels"]["count"]) == ("autotune_0", "11")
 
 
-@pytest.mark.parametrize("count", [3, 12])
+@pytest.mark.parametrize("count", [4, 12])
 def test_shutdown_is_not_the_slowest_step(tmp_path, count):
     machine = Machine().repeat(healthy, count)
     machine.pause(500_000)
