@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cushim.analysis.findings.job import job_findings
 from cushim.analysis.findings.peers import rank_notes
+from cushim.analysis.findings.sharing import sharing_notes
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import REPORT_FORMAT, Process, Report
 from cushim.analysis.process import analyse
@@ -31,7 +32,7 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
     return Report(
         format=REPORT_FORMAT,
         warnings=inputs.problems,
-        notes=rank_notes(processes),
+        notes=[*rank_notes(processes), *sharing_notes(processes)],
         findings=job_findings(processes),
         processes=processes,
     )

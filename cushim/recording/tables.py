@@ -149,8 +149,15 @@ class Recording:
 
     def model_of(self, device: int) -> str | None:
         """A GPU's name, such as `NVIDIA H200`. The first release did not record it."""
-        named = {number(each, "device"): each.get("model") for each in self.events_of("device")}
-        return named.get(device) or None
+        return self._fact_of(device, "model")
+
+    def uuid_of(self, device: int) -> str | None:
+        """It is the same in every process that uses this GPU, whatever its number there."""
+        return self._fact_of(device, "uuid")
+
+    def _fact_of(self, device: int, key: str) -> str | None:
+        facts = {number(each, "device"): each.get(key) for each in self.events_of("device")}
+        return facts.get(device) or None
 
     def dropped(self, what: str) -> int:
         """How many such records the proxy dropped, leaving out windows that were deleted since."""

@@ -185,6 +185,7 @@ static void adopt_driver(const struct cushim_proxy *proxy)
         .get_device = needed(library, "cuCtxGetDevice"),
         .device_count = needed(library, "cuDeviceGetCount"),
         .device_name = needed(library, "cuDeviceGetName"),
+        .device_uuid = needed(library, "cuDeviceGetUuid_v2"),
         .get_attribute = needed(library, "cuDeviceGetAttribute"),
         .exchange_capture_mode = needed(library, "cuThreadExchangeStreamCaptureMode"),
         .stream_context = needed(library, "cuStreamGetCtx"),

@@ -17,6 +17,7 @@ struct driver {
     int (*get_device)(int *device);
     int (*device_count)(int *count);
     int (*device_name)(char *name, int size, int device);
+    int (*device_uuid)(uint8_t *bytes, int device);
     int (*get_attribute)(int *value, int attribute, int device);
     int (*exchange_capture_mode)(int *mode);
     int (*stream_context)(void *stream, void **context);

@@ -23,8 +23,14 @@ static void record_models(void)
     driver.device_count(&count);
     for (int device = 0; device < count; device++) {
         char model[256] = "";
+        uint8_t bytes[16];
+        char uuid[2 * sizeof bytes + 1] = "";
+        bool has_uuid = driver.device_uuid(bytes, device) == 0;
+        for (size_t i = 0; has_uuid && i < sizeof bytes; i++) {
+            append(uuid, sizeof uuid, "%02x", bytes[i]);
+        }
         if (driver.device_name(model, sizeof model - 1, device) == 0) {
-            EVENT("device", NUMBER("device", device), TEXT("model", model));
+            EVENT("device", NUMBER("device", device), TEXT("model", model), TEXT("uuid", uuid));
         }
     }
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.lab import lacks
 from support.scripted import wait_for_state, warnings
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -28,7 +29,7 @@ def cold(lab, name):
 
 def check_whole(run):
     process = run.process
-    assert (run.status, process["complete"], run.lacks) == (0, True, []), run
+    assert (run.status, process["complete"], lacks(process)) == (0, True, []), run
     assert process["kernels"]
 
 

@@ -11,7 +11,7 @@ import pytest
 from cushim.analysis.steps.sequence import launch_sequence
 from cushim.recording.find import find
 from cushim.recording.read import read
-from support.lab import Lab
+from support.lab import Lab, lacks
 
 pytestmark = pytest.mark.gpu
 
@@ -86,7 +86,7 @@ def test_steady_and_the_report_find_the_true_step(runs, kind):
     assert 1 <= step <= 6
     assert (window["launches"], process["steps"]["count"]) == (3 * true, 3)
     assert all(earlier["set_up"] for earlier in process["windows"][:-1])
-    assert process["warnings"] == []
+    assert lacks(process) == []
 
 
 def test_one_stall_in_500_steps_is_in_the_recording(runs):
@@ -99,4 +99,4 @@ def test_one_stall_in_500_steps_is_in_the_recording(runs):
     edges = np.searchsorted(stalled.launches, stalled.marks[STALLED_STEP - 3 : STALLED_STEP + 1])
     assert np.diff(edges).tolist() == [process["steps"]["launches_per_step"]] * 3
     assert process["kernels"]
-    assert process["warnings"] == []
+    assert lacks(process) == []

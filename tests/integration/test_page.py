@@ -132,6 +132,8 @@ def test_a_large_job_is_summed_and_its_slow_rank_is_there_in_detail(tmp_path, sh
 
     page.select_option("#process", index=0)
     until(page, "document.body.dataset.state == 'ready'")
+    assert set(column(page, 3)) == {"11"}
+    page.uncheck("#steady")
     assert set(column(page, 3)) == {"12"}
     page.check("#everyone")
     assert set(column(page, 3)) == {str(19 * 12 + 400)}
@@ -167,7 +169,7 @@ def test_counters_lie_under_the_timeline_and_empty_parts_say_what_would_fill_the
     assert tensor == [90] * 5 + [None] + [0] * 3 + [None]
     page.select_option("#process", index=1)
     until(page, "document.body.dataset.state == 'ready'")
-    for part in ("findings", "split", "steps", "timeline", "kernels", "flame"):
+    for part in ("split", "steps", "timeline", "kernels", "flame"):
         assert page.locator(f"#{part} .note code").count(), part
 
 

@@ -47,6 +47,12 @@ def report_of(folder):
     return json.loads(render_json(build_report([folder]), None))
 
 
+def lacks(process):
+    """Its warnings, less those that depend on the machine: tracing's cost, and a shared GPU."""
+    doubts = ("tracing makes", "tracing inflates", "than tracing explains", "shares the GPU")
+    return [text for text in process["warnings"] if not any(each in text for each in doubts)]
+
+
 def runnable(command):
     """Under the emulator, if it is a program that the tests built for another machine."""
     is_built = Path(command[0]).is_relative_to(build.CACHE)
@@ -144,12 +150,6 @@ class Run:
     def process(self):
         assert len(self.report["processes"]) == 1, (self.report, self)
         return self.report["processes"][0]
-
-    @property
-    def lacks(self):
-        """The warnings, less those about what tracing costs, which a healthy run may get."""
-        costs = ("tracing ", "a step takes ")
-        return [text for text in self.process["warnings"] if not text.startswith(costs)]
 
     def _counts(self, section):
         counts = Counter()

@@ -4,8 +4,8 @@ import pytest
 
 from cushim.reports.text.summary import wrap_summary
 from support import lab
-from support.simulated import Machine, healthy, late_input, loop, real
-from support.synthetic import DEVICE, DEVICE_TO_HOST, PINNED, Writer, process_of
+from support.simulated import NCCL, Machine, healthy, late_input, loop, real
+from support.synthetic import DEVICE, DEVICE_TO_HOST, PINNED, Writer, process_of, report_of
 
 
 def kinds(owner):
@@ -221,3 +221,29 @@ def test_healthy_runs_get_none_of_these_warnings(tmp_path):
     assert process_of(tmp_path / "simulated", loop(healthy))["warnings"] == []
     for name in ("healthy", "loader", "item", "allocation", "pageable", "tiny"):
         assert lab.report_of(real(name, tmp_path))["processes"][0]["warnings"] == []
+
+
+@pytest.mark.parametrize(("name", "slow"), [("ranks-healthy", []), ("ranks-slow", [[1]])])
+def test_of_real_ranks_on_one_gpu_only_one_that_is_late_on_the_host_is_slow(tmp_path, name, slow):
+    report = lab.report_of(real(name, tmp_path))
+    assert [each["processes"] for each in report["findings"] if each["kind"] == "slow_rank"] == slow
+    assert "communication" not in kinds(report)
+    assert all("shares the GPU" in each["warnings"][0] for each in report["processes"])
+
+
+@pytest.mark.parametrize(("uuids", "shared"), [("aa", True), ("ab", False)])
+def test_ranks_that_take_turns_on_one_gpu_are_said_to_share_it(tmp_path, uuids, shared):
+    def rank(number):
+        def step(machine):
+            machine.gpu = machine.host + 3000 * number
+            machine.layers()
+            machine.launch(NCCL, 100 + 3000 * (1 - number))
+            machine.wait()
+
+        writer = loop(step, rank=number, pid=number + 1)
+        writer.event("device", device=0, model="H100", uuid=uuids[number])
+        return writer
+
+    report = report_of(tmp_path, rank(0), rank(1))
+    assert kinds(report) == []
+    assert [note.split(".")[0] for note in report["notes"]] == ["ranks 0-1 share a GPU"] * shared

@@ -120,8 +120,12 @@ def test_own_time_counts_only_waits_within_one_stream_of_one_gpu(tmp_path, monke
         writer.kernel(name, start, end - start, writer.call("cuLaunchKernel", 1010), **where)
     rows = process_of(tmp_path, writer.close(5000).exit())["kernels"]
     assert {row["name"]: row["own_ns"] for row in rows} == {
-        **{"first": 900, "second": 100, "third": 50},
-        **{"never waits": 100, "other stream": 900, "other gpu": 900},
+        "first": 900,
+        "second": 100,
+        "third": 50,
+        "never waits": 100,
+        "other stream": 900,
+        "other gpu": 900,
     }
 
 

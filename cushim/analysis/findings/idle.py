@@ -83,6 +83,11 @@ class Idle:
             _take_out_tracing(causes, slowdown_ns)
         return causes
 
+    def host_ns(self) -> int:
+        """For how long no launching thread was in a call that the GPU can hold up."""
+        held = self._of_launcher & (self._kinds != Kind.OTHER)
+        return (self._spans.time - time_of(self._calls, held)).length
+
     def _take(self, time: Intervals) -> int:
         before, self._left = self._left.length, self._left - time
         return before - self._left.length

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
-from cushim.analysis.findings.peers import Member, find_peers, have_own_ranks
+from cushim.analysis.findings.peers import find_peers, have_own_ranks
+from cushim.analysis.findings.sharing import Sharer, host_lateness, is_contended
 from cushim.analysis.findings.words import MIN_SHARE
 from cushim.analysis.names.kinds import COMMUNICATION
 from cushim.analysis.steps.model import StepsRow
@@ -14,11 +15,10 @@ from cushim.text import duration, listed, percent, printable, runs
 _NAMED = 4
 
 
-class _Process(Member):
+class _Process(Sharer):
     """The keys of a report's process that are compared here."""
 
     steps: StepsRow | None
-    time: TimeSplit | None
     findings: list[Finding]
 
 
@@ -35,7 +35,8 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
         found.sort(key=lambda each: -each[1]["saving_share"])
         if kind == COMMUNICATION and communicating:
             # Whatever a rank spends there beyond the least of all is a wait for a slower one.
-            if communicating - {position for position, _ in found}:
+            # Where ranks take turns on a GPU, even the least is mostly such a wait.
+            if communicating - {position for position, _ in found} or _take_turns(peers):
                 continue
             found.reverse()
         findings.append({**found[0][1], "processes": [position for position, _ in found]})
@@ -45,6 +46,10 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
 def _peers(processes: Sequence[_Process]) -> dict[int, TimeSplit]:
     splits = {at: split for at in find_peers(processes) if (split := processes[at]["time"])}
     return splits if len(splits) > 1 else {}
+
+
+def _take_turns(peers: dict[int, TimeSplit]) -> bool:
+    return any(map(is_contended, peers.values()))
 
 
 def _slow_ranks(
@@ -69,11 +74,16 @@ def _slow_ranks(
         longest = max(times.values())
         own = {at: time / longest for at, time in times.items()}
     usual = statistics.median_low(own.values())
-    slow = sorted((at for at in own if own[at] - usual >= MIN_SHARE), key=lambda at: -own[at])
+    excess = {at: own[at] - usual for at in own}
+    if _take_turns(peers):
+        # Who gets the GPU first is chance, so only what the host adds is a rank's own.
+        lateness = host_lateness({at: peers[at] for at in own})
+        excess = {at: min(excess[at], lateness[at]) for at in own}
+    slow = sorted((at for at in own if excess[at] >= MIN_SHARE), key=lambda at: -excess[at])
     if not slow:
         return []
 
-    split, share = peers[slow[0]], own[slow[0]] - usual
+    split, share = peers[slow[0]], excess[slow[0]]
     if have_own_ranks([processes[at] for at in peers]):
         one, several, first = "rank", "Ranks", str(processes[slow[0]]["rank"])
         names = runs(processes[at]["rank"] or 0 for at in slow)

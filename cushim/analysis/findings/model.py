@@ -6,6 +6,7 @@ from typing import TypedDict
 class TimeSplit(TypedDict):
     steps: int
     time_ns: float
+    host_ns: float
     working: dict[str, float]
     idle: dict[str, float]
 

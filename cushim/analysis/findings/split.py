@@ -27,6 +27,7 @@ class Split:
     spans: Spans
     working: dict[str, Cause]
     idle: dict[str, Cause]
+    host_ns: int
     kernels: int
     graph_kernels: int
     median_kernel_ns: float
@@ -46,10 +47,12 @@ def split_time(basis: Basis) -> Split | None:
     working, busy = _working(recording, spans, at_work, copies)
     slowdown, faults = basis.result(measured_slowdown), faults_in(recording, spans.time)
     slowdown_ns = round(slowdown.extra_ns * spans.steps) if slowdown else None
+    idle = Idle(recording, spans, kernels, copies, busy)
     return Split(
         spans=spans,
         working=working,
-        idle=Idle(recording, spans, kernels, copies, busy).causes(slowdown_ns, faults),
+        idle=idle.causes(slowdown_ns, faults),
+        host_ns=idle.host_ns(),
         kernels=len(kernels),
         graph_kernels=int(np.count_nonzero(kernels.graph)),
         median_kernel_ns=float(np.median(own)) if len(kernels) else 0.0,

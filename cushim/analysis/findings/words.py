@@ -245,6 +245,7 @@ def time_split(basis: Basis) -> TimeSplit | None:
     return TimeSplit(
         steps=split.spans.steps,
         time_ns=split.spans.time.length / steps,
+        host_ns=split.host_ns / steps,
         working={name: cause.ns / steps for name, cause in split.working.items()},
         idle={name: cause.ns / steps for name, cause in split.idle.items()},
     )

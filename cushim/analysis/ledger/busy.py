@@ -35,6 +35,7 @@ def busy_during(basis: Basis, time: Intervals) -> list[DeviceRow]:
             DeviceRow(
                 device=device,
                 model=recording.model_of(device),
+                uuid=recording.uuid_of(device),
                 busy_ns=busy_ns,
                 span_ns=time.length,
                 busy_share=share(busy_ns, time.length),

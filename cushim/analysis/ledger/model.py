@@ -6,6 +6,7 @@ from typing import TypedDict
 class DeviceRow(TypedDict):
     device: int
     model: str | None
+    uuid: str | None
     busy_ns: int
     span_ns: int
     busy_share: float

@@ -1,0 +1,69 @@
+"""Processes that wait for their turn on a GPU, whose GPU times then say little about them."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from cushim.analysis.findings.model import TimeSplit
+from cushim.analysis.findings.peers import Member, find_peers, have_own_ranks
+from cushim.analysis.findings.words import MIN_SHARE
+from cushim.analysis.ledger.model import DeviceRow
+from cushim.text import listed, runs
+
+# With a GPU to itself, a process has work queued and not running for less than this share.
+_CONTENDED = 0.02
+# Equal hosts differ by less than this share of a step.
+_PLAINLY_LATE = 0.2
+_HOST_CAUSES = ("input", "pauses", "launches", "allocation", "loading", "migration")
+_NAMED = 4
+
+
+class Sharer(Member):
+    devices: list[DeviceRow]
+    time: TimeSplit | None
+
+
+def is_contended(split: TimeSplit | None) -> bool:
+    return split is not None and split["idle"]["unexplained"] >= _CONTENDED * split["time_ns"]
+
+
+def host_lateness(peers: Mapping[int, TimeSplit]) -> dict[int, float]:
+    """For each, the share of its time by which its host is later than the usual one, or 0."""
+    idle = {at: sum(split["idle"][name] for name in _HOST_CAUSES) for at, split in peers.items()}
+    usual_idle = statistics.median_low(idle.values())
+    usual_host = statistics.median_low(split["host_ns"] for split in peers.values())
+    lateness = {}
+    for at, split in peers.items():
+        time_ns = split["time_ns"]
+        late = (split["host_ns"] - usual_host) / time_ns
+        felt = (idle[at] - usual_idle) / time_ns >= MIN_SHARE
+        lateness[at] = late if felt or late >= _PLAINLY_LATE else 0
+    return lateness
+
+
+def sharing_notes(processes: Sequence[Sharer]) -> list[str]:
+    users = defaultdict(list)
+    for process in processes:
+        for device in process["devices"]:
+            if device["uuid"]:
+                users[device["uuid"]].append(process)
+    # Processes that never had to wait, or ran at different times, did not hold each other up.
+    together = ([group[at] for at in find_peers(group)] for group in users.values())
+    groups = [
+        group
+        for group in together
+        if len(group) > 1 and any(is_contended(each["time"]) for each in group)
+    ]
+    if not groups:
+        return []
+    more = f", and so do those on {len(groups) - 1:,} more" * (len(groups) > 1)
+    return [
+        f"{_named(groups[0])} share a GPU{more}. They wait for their turns on it, which lengthens "
+        "their kernels and their communication"
+    ]
+
+
+def _named(group: Sequence[Sharer]) -> str:
+    if have_own_ranks(group):
+        return f"ranks {runs(each['rank'] or 0 for each in group)}"
+    return f"pids {listed([str(each['pid']) for each in group], _NAMED)}"
