@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from support.fakes import build
+from support.lab import lacks
 from support.vendored import folder_for, install
 
 FRAMEWORKS = Path(__file__).parent / "programs" / "frameworks.py"
@@ -67,7 +68,7 @@ def test_frameworks_are_measured_by_variables_and_by_cushim_run(gpu):
             print(way, kernels, process["warnings"], process["counters"][0]["total"])
             assert process["complete"] and kernels >= 10
             assert process["counters"][0]["total"]["samples"] > 200
-            assert process["warnings"] == []
+            assert lacks(process) == []
 
     alone = gpu.bare(*job, env=apart(folder / "lib") | settings)
     alone.output = settings["CUSHIM_OUTPUT"]

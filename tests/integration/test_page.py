@@ -102,7 +102,7 @@ def test_a_real_run_can_be_read_searched_sorted_and_zoomed(tmp_path, show):
     assert page.locator("#kernels .group").first.inner_text().startswith("matmul")
     page.uncheck("#grouped")
     page.click("#kernels th >> text=Count")
-    counts = sorted((row["count"] for row in process["kernels"]), reverse=True)
+    counts = sorted((row["count"] for row in process["steady"]["kernels"]), reverse=True)
     assert column(page, 3) == [f"{count:,}" for count in counts]
     page.fill("#kernels input[type=search]", "SDPA")
     assert set(column(page, 8)) == {"attention"}

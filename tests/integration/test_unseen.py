@@ -4,7 +4,7 @@ import pytest
 
 from cushim.recording.find import find
 from cushim.recording.read import read
-from support.lab import wait_for
+from support.lab import lacks, wait_for
 
 # Its argument says which feature it uses before its first launch.
 PROGRAM = r"""
@@ -63,7 +63,7 @@ int main(int count, char **words)
 def test_a_feature_whose_work_is_not_recorded_gets_a_warning(lab, feature, start, words):
     run = lab.measure(lab.compile(PROGRAM), feature, start=start)
     assert (run.status, run.stderr, run.kernels) == (0, "", {"work": 1})
-    assert [words in warning for warning in run.lacks] == [True] * bool(words)
+    assert [words in warning for warning in lacks(run.process)] == [True] * bool(words)
 
 
 @pytest.mark.parametrize("feature", ["managed", "none"])
@@ -77,6 +77,14 @@ def test_page_faults_are_counted_over_a_window_only_with_managed_memory(every_la
         assert min(times) < window.open_ns and max(times) >= window.close_ns
     else:
         assert times == []
+
+
+def test_a_gpu_has_one_uuid_whatever_its_number_in_a_process(lab):
+    def uuid(visible):
+        run = lab.measure(lab.compile(PROGRAM), "none", env={"CUDA_VISIBLE_DEVICES": visible})
+        return run.process["devices"][0]["uuid"]
+
+    assert uuid("1") == uuid("1,0") != uuid("0,1")
 
 
 def test_calls_that_can_take_long_are_recorded_by_default(lab):

@@ -9,7 +9,7 @@ from cushim.cli import main
 from cushim.reports.text.summary import wrap_summary
 from support import lab
 from support.simulated import Machine, healthy, real
-from support.synthetic import Writer, process_of
+from support.synthetic import BEGINS_STEP, TRACED, Writer, process_of
 
 MAIN = ("/job/train.py", "main")
 
@@ -48,9 +48,13 @@ def test_so_is_the_summary_of_several_ranks_and_the_csv_has_both(tmp_path, capsy
     assert (rows["kernels"]["name"], rows["steady_kernels"]["count"]) == ("autotune_0", "11")
 
 
-@pytest.mark.parametrize("count", [4, 12])
+@pytest.mark.parametrize("count", [3, 12])
 def test_shutdown_is_not_the_slowest_step(tmp_path, count):
-    machine = Machine().repeat(healthy, count)
+    def step(machine):
+        machine.launch("first", 10, flags=TRACED | BEGINS_STEP)
+        machine.layers()
+
+    machine = Machine().repeat(step, count)
     machine.pause(500_000)
     steps = process_of(tmp_path, machine.finish())["steps"]
     assert (steps["count"], steps["warm_up"]) == (count, 0)
@@ -69,11 +73,11 @@ def test_windows_of_set_up_are_left_out_where_there_are_no_steps(tmp_path):
 
 def test_steps_that_ran_before_cupti_came_are_neither_steady_nor_typical(tmp_path):
     machine = Machine()
-    machine.repeat(lambda _: machine.call("cuLaunchKernel", 50, flags=4), 20)
+    machine.repeat(lambda _: machine.call("cuLaunchKernel", 50, flags=BEGINS_STEP), 20)
     came = round(machine.host * 1000)
     machine.writer.event("attach", window=1, start_ns=came, end_ns=came, wanted_ns=1)
     for _ in range(6):
-        machine.launch("solve", 1000, flags=4 | 2)
+        machine.launch("solve", 1000, flags=TRACED | BEGINS_STEP)
         machine.wait()
     process = process_of(tmp_path, machine.finish())
     steps = process["steps"]

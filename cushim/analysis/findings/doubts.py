@@ -60,10 +60,7 @@ def _unseen(basis: Basis, split: Split) -> Iterator[str]:
             "Another process shares the GPU, or work is missing here: kernels that kernels launch, "
             "or the turns of a graph's while node"
         )
-    yield (
-        f"for {_part(split, cause.own_ns)} the program had work queued, but nothing recorded ran, "
-        f"and no finding counts that time. {reason}"
-    )
+    yield f"for {_part(split, cause.own_ns)} work was queued, but nothing recorded ran. {reason}"
 
 
 def _part(split: Split, ns: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
 from cushim.analysis.findings.peers import find_peers, have_own_ranks
-from cushim.analysis.findings.sharing import Sharer, host_lateness, is_contended
+from cushim.analysis.findings.sharing import Sharer, is_contended, late_hosts
 from cushim.analysis.findings.words import MIN_SHARE
 from cushim.analysis.names.kinds import COMMUNICATION
 from cushim.analysis.steps.model import StepsRow
@@ -74,16 +74,15 @@ def _slow_ranks(
         longest = max(times.values())
         own = {at: time / longest for at, time in times.items()}
     usual = statistics.median_low(own.values())
-    excess = {at: own[at] - usual for at in own}
+    slow = sorted((at for at in own if own[at] - usual >= MIN_SHARE), key=lambda at: -own[at])
     if _take_turns(peers):
-        # Who gets the GPU first is chance, so only what the host adds is a rank's own.
-        lateness = host_lateness({at: peers[at] for at in own})
-        excess = {at: min(excess[at], lateness[at]) for at in own}
-    slow = sorted((at for at in own if excess[at] >= MIN_SHARE), key=lambda at: -excess[at])
+        # Who gets the GPU first is chance, so only a late host is a rank's own fault.
+        late = late_hosts({at: peers[at] for at in own})
+        slow = [at for at in slow if at in late]
     if not slow:
         return []
 
-    split, share = peers[slow[0]], excess[slow[0]]
+    split, share = peers[slow[0]], own[slow[0]] - usual
     if have_own_ranks([processes[at] for at in peers]):
         one, several, first = "rank", "Ranks", str(processes[slow[0]]["rank"])
         names = runs(processes[at]["rank"] or 0 for at in slow)

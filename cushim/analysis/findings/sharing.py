@@ -27,18 +27,20 @@ def is_contended(split: TimeSplit | None) -> bool:
     return split is not None and split["idle"]["unexplained"] >= _CONTENDED * split["time_ns"]
 
 
-def host_lateness(peers: Mapping[int, TimeSplit]) -> dict[int, float]:
-    """For each, the share of its time by which its host is later than the usual one, or 0."""
+def late_hosts(peers: Mapping[int, TimeSplit]) -> set[int]:
+    """Those whose host takes longer than the usual one: much longer, or so that the GPU idles."""
     idle = {at: sum(split["idle"][name] for name in _HOST_CAUSES) for at, split in peers.items()}
     usual_idle = statistics.median_low(idle.values())
     usual_host = statistics.median_low(split["host_ns"] for split in peers.values())
-    lateness = {}
+    late = set()
     for at, split in peers.items():
-        time_ns = split["time_ns"]
-        late = (split["host_ns"] - usual_host) / time_ns
-        felt = (idle[at] - usual_idle) / time_ns >= MIN_SHARE
-        lateness[at] = late if felt or late >= _PLAINLY_LATE else 0
-    return lateness
+        felt = idle[at] - usual_idle >= MIN_SHARE * split["time_ns"]
+        if (
+            split["host_ns"] - usual_host
+            >= (MIN_SHARE if felt else _PLAINLY_LATE) * split["time_ns"]
+        ):
+            late.add(at)
+    return late
 
 
 def sharing_notes(processes: Sequence[Sharer]) -> list[str]:
