@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cushim.errors import UsageError, explain_shortage
 from cushim.launch import core
+from cushim.launch.apart import GaveUpError, text_from
 from cushim.launch.child import CannotForkError, become_program, end_like, run_program
 from cushim.launch.choice import Choice, choose_proxies, find_driver, own_proxies
 from cushim.launch.environment import given_environment, measuring_environment
@@ -47,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help=option.help.replace("%", "%%"),
         )
     add("--shim", metavar="DIR", type=Path, help="use the proxies of `cushim generate --out DIR`")
+    add("--no-summary", action="store_true", help="print no summary, as with CUSHIM_SUMMARY=0")
     add("command", metavar="COMMAND", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -59,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         for option in core.options()
         for value in getattr(args, option.name)[0 if option.repeats else -1 :]
     ]
-    settings = read_settings(given)
+    settings = read_settings(given, no_summary=args.no_summary)
     choice = choose_proxies(args.shim)
     for name in settings.calls:
         check_entry_point(name, choice.entry_points, own_proxies().entry_points)
@@ -180,15 +182,25 @@ def _prepare_for_arrays() -> None:
         ctypes.CDLL(None).mallopt(option, size)
 
 
+def _figures(files: list[Path]) -> str:
+    def work() -> str:
+        _prepare_for_arrays()
+        from cushim.reports.text.summary import wrap_summary
+
+        width = os.get_terminal_size(2).columns if sys.stderr and sys.stderr.isatty() else 0
+        return wrap_summary(files, width or 100)
+
+    try:
+        return text_from(work)
+    except GaveUpError as error:
+        return f"no summary: {error}."
+
+
 def _summary(job: _Job, outcome: Outcome) -> str:
     files, others = outcome.recordings()
     remarks = outcome.remarks(files)
     if not files:
         return "\n".join(remarks)
-    _prepare_for_arrays()
-    from cushim.reports.text.summary import wrap_summary
-
-    width = os.get_terminal_size(2).columns if sys.stderr and sys.stderr.isatty() else 0
     folders = {file.parent for file in files}
     if any(map(Path.is_absolute, folders)):
         folders = set(map(Path.absolute, folders))
@@ -196,7 +208,7 @@ def _summary(job: _Job, outcome: Outcome) -> str:
     where = str(files[0]) if others and len(files) == 1 else common
     shared = " (with other jobs' recordings)" if others and len(files) > 1 else ""
     lines = [
-        wrap_summary(files, width or 100),
+        *([_figures(files)] if job.settings.summary else []),
         *remarks,
         f"Measured through {job.choice.describe(with_runtimes=job.settings.needs_runtime)}.",
         f"Recorded in {where}{shared}. For more: cushim report {shlex.quote(where)}",

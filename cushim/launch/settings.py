@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from cushim.errors import UsageError
 from cushim.launch import core
 
+_IS_ON = dict.fromkeys(("", "1", "on", "yes", "true"), True)
+_IS_ON |= dict.fromkeys(("0", "off", "no", "false", "none"), False)
+
 
 @dataclass(frozen=True)
 class Settings:
     variables: dict[str, str]
     signals: frozenset[int] = frozenset()  # those that triggers name
     calls: tuple[str, ...] = ()  # the entry points that triggers name
+    summary: bool = True
 
     @property
     def measures(self) -> list[str]:
@@ -27,7 +31,7 @@ def option_variables() -> list[str]:
     return list(dict.fromkeys(option.variable for option in core.options()))
 
 
-def read_settings(given: Sequence[tuple[str, str]]) -> Settings:
+def read_settings(given: Sequence[tuple[str, str]], *, no_summary: bool = False) -> Settings:
     """`given` has options with their values. Any other is taken from its variable, if set."""
     variables = {name: os.environ[name] for name in option_variables() if os.environ.get(name)}
     core.take_options(variables, given)
@@ -39,7 +43,18 @@ def read_settings(given: Sequence[tuple[str, str]]) -> Settings:
         for trigger in core.split_triggers(variables.get(name, "")):
             detail = core.check_trigger(trigger, stops=name == "CUSHIM_STOP")
             details.setdefault(trigger.partition(":")[0], []).append(detail)
-    return Settings(variables, frozenset(map(int, details["signal"])), tuple(details["call"]))
+    signals, calls = frozenset(map(int, details["signal"])), tuple(details["call"])
+    return Settings(variables, signals, calls, summary=not no_summary and _wants_summary())
+
+
+def _wants_summary() -> bool:
+    value = os.environ.get("CUSHIM_SUMMARY", "")
+    try:
+        return _IS_ON[value.strip().lower()]
+    except KeyError:
+        raise UsageError(
+            f"CUSHIM_SUMMARY: {value!r} is neither on nor off. Write 1 or 0."
+        ) from None
 
 
 def check_entry_point(name: str, exports: Mapping[str, bool], newest: Collection[str]) -> None:

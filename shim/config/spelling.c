@@ -13,8 +13,8 @@
 
 /* The variables that are no option's. Those that we set for ourselves are never suggested. */
 static const char *const for_users[] = {
-    "CUSHIM_CACHE_DIR",      "CUSHIM_CUPTI",        "CUSHIM_CUPTI_FOLDERS",
-    "CUSHIM_DOCTOR_TIMEOUT", "CUSHIM_REAL_LIBCUDA", "CUSHIM_REAL_LIBCUDART",
+    "CUSHIM_CACHE_DIR",    "CUSHIM_CUPTI",          "CUSHIM_CUPTI_FOLDERS", "CUSHIM_DOCTOR_TIMEOUT",
+    "CUSHIM_REAL_LIBCUDA", "CUSHIM_REAL_LIBCUDART", "CUSHIM_SUMMARY",
 };
 static const char *const for_ourselves[] = {
     "CUSHIM_JOB",           "CUSHIM_MARKS",          "CUSHIM_PRELOADED",

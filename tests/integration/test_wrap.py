@@ -36,6 +36,21 @@ def test_the_summary_shows_the_kernels_and_where_the_recording_is(lab):
     assert "proxies that came with cushim" in run.stderr
 
 
+@pytest.mark.parametrize(("options", "value"), [("--no-summary", "1"), ("", "0"), ("", "Off")])
+def test_the_summary_can_be_turned_off(lab, options, value):
+    run = wrap(lab, "fake", "launch alpha 3", options, env={"CUSHIM_SUMMARY": value})
+    assert (run.status, run.kernels) == (0, {"alpha": 3})
+    assert [line.split()[:2] for line in run.stderr.splitlines()] == [
+        ["cushim:", "Measured"],
+        ["Recorded", "in"],
+    ]
+
+
+def test_a_summary_that_is_neither_on_nor_off_is_refused(lab):
+    run = wrap(lab, "fake", "launch alpha", env={"CUSHIM_SUMMARY": "short"})
+    assert (run.status, run.stdout, "Write 1 or 0" in run.stderr) == (2, "", True)
+
+
 def test_each_run_gets_a_new_folder_and_an_unused_one_is_not_kept(lab):
     for program in (command(lab, "launch a"), ["true"], command(lab, "launch b")):
         assert lab.cushim("wrap", *program).status == 0
