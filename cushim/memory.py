@@ -83,11 +83,16 @@ def is_lack_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def explained(cure: str, kind: type[CushimError] = CushimError) -> Iterator[None]:
+def explained(
+    cure: str, kind: type[CushimError] = CushimError, *, with_arrow: bool = False
+) -> Iterator[None]:
     """`cure` is a sentence about what else the user can do."""
     try:
-        # It sets aside memory for each core that it never uses, and which must not count.
+        # NumPy and Arrow each set aside a gigabyte or so that they hardly use. It must not count.
         importlib.import_module("numpy")
+        if with_arrow:
+            importlib.import_module("pyarrow.compute")
+            importlib.import_module("pyarrow").allocate_buffer(1)
         with limited(room()):
             yield
     except Exception as error:

@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with explained(f"Or {RECORD_LESS}: all names and windows of a process must fit at once."):
+    cure = f"Or {RECORD_LESS}: all names and windows of a process must fit at once."
+    with explained(cure, with_arrow=args.format in ("chrome", "parquet")):
         return _run(args)
 
 

@@ -65,6 +65,8 @@ class _TailScan(Scan):
     def __init__(self, budget: int) -> None:
         super().__init__()
         self.calls, self.work, self.samples, self._events = (_Lane(budget) for _ in range(4))
+        self._lane_of: dict[int, _Lane] = dict.fromkeys(_CALLS, self.calls)
+        self._lane_of |= dict.fromkeys(_WORK, self.work)
         self.records = 0
         self._last_kernel_name = 0
         self._name_chunks: list[tuple[int, Chunk]] = []
@@ -73,9 +75,9 @@ class _TailScan(Scan):
 
     def take(self, chunk: Chunk, payload: bytes) -> bool:
         cost = _CHUNK_COST + chunk.size * _COST_PER_BYTE.get(chunk.type, 1)
-        if chunk.type in _CALLS or chunk.type in _WORK:
+        if lane := self._lane_of.get(chunk.type):
             self.records += chunk.size // RECORD_SIZES[chunk.type]
-            (self.calls if chunk.type in _CALLS else self.work).add(chunk, cost)
+            lane.add(chunk, cost)
         elif chunk.type == ChunkType.EVENT:
             for older in self._events.add(chunk, cost, payload):
                 self._take_old_event(older)

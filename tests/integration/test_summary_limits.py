@@ -156,8 +156,6 @@ def test_a_summary_that_hangs_is_given_up(monkeypatch):
 WITH_LITTLE_ROOM = """
 import sys
 from cushim import cli, memory
-from cushim.reports.diff import gate
-from cushim.reports.export import files
 memory.room = lambda: 30_000_000
 sys.exit(cli.main())
 """
@@ -182,6 +180,17 @@ def test_out_of_memory_a_command_gives_the_cure_and_leaves_no_file(tmp_path, com
     (line,) = done.stderr.splitlines()
     assert line.startswith("cushim: out of memory") and "--max-size" in line
     assert (done.returncode, list(tmp_path.iterdir())) == (status, [path])
+
+
+def test_memory_that_arrow_only_sets_aside_is_not_held_against_an_export():
+    script = """
+from cushim import memory
+memory.room = lambda: 1_200_000_000
+with memory.explained("", with_arrow=True):
+    import numpy, pyarrow
+    print(pyarrow.allocate_buffer(1).size, len(numpy.empty(800_000_000, "u1")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"1 800000000\n"
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_healthy_run_has_its_figures_and_no_warning(tmp_path):
         "share": 0.75,
     }
     assert process["devices"] == [
-        {"device": 0, "busy_ns": 1900, "span_ns": 4000, "busy_share": 0.475}
+        {"device": 0, "model": None, "busy_ns": 1900, "span_ns": 4000, "busy_share": 0.475}
     ]
     assert pick(process["windows"], "start", "stop", "first_launch", "launches", "kernels") == [
         ("launch:1", "exit", 1, 4, 4)
