@@ -15,9 +15,31 @@ static _Atomic uint32_t waiting;
 static _Atomic bool begun;
 static _Atomic bool abandoned;
 
+/* The program's thread asks, as the driver may be blocked or gone by the time that work is written.
+ * It needs no context for this, and so touches no GPU that the program leaves alone. */
+static void record_models(void)
+{
+    int count = 0;
+    driver.device_count(&count);
+    for (int device = 0; device < count; device++) {
+        char model[256] = "";
+        uint8_t bytes[16];
+        char uuid[2 * sizeof bytes + 1] = "";
+        bool has_uuid = driver.device_uuid(bytes, device) == 0;
+        for (size_t i = 0; has_uuid && i < sizeof bytes; i++) {
+            append(uuid, sizeof uuid, "%02x", bytes[i]);
+        }
+        if (driver.device_name(model, sizeof model - 1, device) == 0) {
+            EVENT("device", NUMBER("device", device), TEXT("model", model), TEXT("uuid", uuid));
+        }
+    }
+}
+
 void gpu_context_made(void *context)
 {
-    had_context = true;
+    if (!atomic_exchange(&had_context, true)) {
+        record_models();
+    }
     for (size_t i = 0; i < MAX_CONTEXTS; i++) {
         if (contexts[i] == context) {
             return;

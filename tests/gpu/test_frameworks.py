@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.lab import lacks
 from support.scripted import wait_for_state, warnings
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -28,7 +29,7 @@ def cold(lab, name):
 
 def check_whole(run):
     process = run.process
-    assert (run.status, process["complete"], process["warnings"]) == (0, True, []), run
+    assert (run.status, process["complete"], lacks(process)) == (0, True, []), run
     assert process["kernels"]
 
 
@@ -177,11 +178,17 @@ def test_torchrun_gives_ranked_recordings(gpu, backend, ranks):
     assert [(each["rank"], each["complete"], each["warnings"]) for each in processes] == [
         (rank, True, []) for rank in range(ranks)
     ]
+    ask = "import torch; print(torch.cuda.get_device_name())"
+    model = gpu.bare(sys.executable, "-c", ask, timeout=SLOW).stdout.strip()
     for process in processes:
         roots = sum(row["count"] for row in process["kernels"] if "sqrt" in row["name"])
         assert roots == process["rank"] + 2
+        assert [row["model"] for row in process["devices"]] == [model]
     if backend == "nccl":
         assert any("nccl" in name.lower() or "oneRank" in name for name in run.kernels)
+        # A range is recorded when it ends, and this one ends with a payload.
+        ranges = [row["name"] for row in processes[0]["ranges"] if row["domain"] == "NCCL"]
+        assert any(name.startswith("ncclCommInitRank") for name in ranges), ranges
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_real_run_can_be_read_searched_sorted_and_zoomed(tmp_path, show):
     assert page.locator("#kernels .group").first.inner_text().startswith("matmul")
     page.uncheck("#grouped")
     page.click("#kernels th >> text=Count")
-    counts = sorted((row["count"] for row in process["kernels"]), reverse=True)
+    counts = sorted((row["count"] for row in process["steady"]["kernels"]), reverse=True)
     assert column(page, 3) == [f"{count:,}" for count in counts]
     page.fill("#kernels input[type=search]", "SDPA")
     assert set(column(page, 8)) == {"attention"}
@@ -132,6 +132,8 @@ def test_a_large_job_is_summed_and_its_slow_rank_is_there_in_detail(tmp_path, sh
 
     page.select_option("#process", index=0)
     until(page, "document.body.dataset.state == 'ready'")
+    assert set(column(page, 3)) == {"11"}
+    page.uncheck("#steady")
     assert set(column(page, 3)) == {"12"}
     page.check("#everyone")
     assert set(column(page, 3)) == {str(19 * 12 + 400)}
@@ -167,7 +169,7 @@ def test_counters_lie_under_the_timeline_and_empty_parts_say_what_would_fill_the
     assert tensor == [90] * 5 + [None] + [0] * 3 + [None]
     page.select_option("#process", index=1)
     until(page, "document.body.dataset.state == 'ready'")
-    for part in ("findings", "split", "steps", "timeline", "kernels", "flame"):
+    for part in ("split", "steps", "timeline", "kernels", "flame"):
         assert page.locator(f"#{part} .note code").count(), part
 
 
@@ -190,3 +192,23 @@ def test_long_names_that_do_not_compress_give_way_to_the_size_limit(tmp_path):
         machine.writer.range(rng.randbytes(1000).hex(), 10**6 + at * 100, 10**6 + at * 100 + 50)
     names = data_of(write_page(machine.finish().save(tmp_path)))["names"]
     assert len(names) > 4000 and 100 < max(len(name[-1]) for name in names) < 2000
+
+
+def test_the_page_leads_with_steady_steps_and_own_time(show, tmp_path):
+    machine = Machine()
+    machine.launch("autotune", 900_000)
+    machine.wait()
+    page = show(machine.repeat(healthy).finish().save(tmp_path))
+    assert "steady steps" in page.locator(".facts").inner_text()
+    assert "autotune" not in column(page, 9)
+    page.uncheck("#steady")
+    assert column(page, 9)[0] == "autotune"
+    assert column(show(real("pdl", tmp_path)), 1) == ["97.7%", "2.3%"]
+
+
+def test_the_page_does_not_advise_the_options_that_were_given(show, tmp_path):
+    writer = Writer(start="steady").open(1000, "steady")
+    writer.call("cuLaunchKernel", 1100, flags=0)
+    text = show(writer.close(2000).exit().save(tmp_path)).locator("main").inner_text()
+    assert "No loop was found" in text and "No kernel was timed" in text
+    assert "--start steady" not in text and not re.search("--measure gpu(?!,[cp])", text)

@@ -6,8 +6,15 @@ from typing import TypedDict
 class TimeSplit(TypedDict):
     steps: int
     time_ns: float
+    host_ns: float
     working: dict[str, float]
     idle: dict[str, float]
+
+
+class Tracing(TypedDict):
+    traced_ns: float
+    untraced_ns: int
+    untraced_steps: int
 
 
 class Finding(TypedDict):

@@ -5,6 +5,8 @@ from typing import TypedDict
 
 class DeviceRow(TypedDict):
     device: int
+    model: str | None
+    uuid: str | None
     busy_ns: int
     span_ns: int
     busy_share: float
@@ -63,6 +65,7 @@ class Header(TypedDict):
     files: list[str]
     complete: bool
     exited: bool
+    running: bool
     warnings: list[str]
     proxy_warnings: list[ProxyWarning]
     launches: int

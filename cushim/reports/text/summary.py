@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cushim.analysis.glance import glance
 from cushim.analysis.model import Process
-from cushim.analysis.report import build_report
 from cushim.errors import CushimError
 from cushim.reports.layout import (
-    busy_line,
+    busy_lines,
     facts_line,
+    headline_devices,
+    headline_scope,
     process_label,
     slow_step_line,
     steps_line,
+    untraced_note,
 )
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.table import SECTIONS
@@ -29,11 +32,12 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
     Tables fit `width`. Sentences are left for the terminal to wrap.
     """
     try:
-        report = build_report(paths)
+        report, omissions = glance(paths)
     except CushimError as error:
         return str(error)
     processes = report["processes"]
     lines = [
+        *omissions,
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
         *(f"Note: {text}" for text in report["notes"]),
         *(line for section in SECTIONS for line in section.summary(processes, width)),
@@ -47,19 +51,19 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
 def _busy(process: Process) -> str:
     return ", ".join(
         f"GPU {device['device']} busy {percent(device['busy_share'])}"
-        for device in process["devices"]
-    )
+        for device in headline_devices(process)
+    ) + headline_scope(process)
 
 
 def _one(process: Process) -> Iterator[str]:
     yield f"{process_label(process)}: {facts_line(process)}"
     if process["steps"]:
-        yield steps_line(process["steps"])
+        yield steps_line(process["steps"]) + untraced_note(process)
     yield from map(slow_step_line, process["slow_steps"][:_MAX_SLOW_STEPS])
     if len(process["devices"]) > 2:
         yield _busy(process)
     else:
-        yield from map(busy_line, process["devices"])
+        yield from busy_lines(process)
 
 
 def _many(processes: Sequence[Process]) -> Iterator[str]:
