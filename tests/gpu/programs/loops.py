@@ -1,19 +1,12 @@
-"""Loops of real frameworks: `loops.py KIND STEPS MARKS`. The models are tiny and made from configs.
+"""Loops of real frameworks, run as marks.py says. The models are tiny and made from configs."""
 
-MARKS gets one line for each true step: the time at which it began, on the recording's clock.
-"""
-
-import sys
 import tempfile
 import threading
 import time
 
-KIND, STEPS, MARKS = sys.argv[1], int(sys.argv[2]), open(sys.argv[3], "w", buffering=1)  # noqa: SIM115
+from marks import KIND, STEPS, mark
+
 STALLED_STEP = 300
-
-
-def mark():
-    print(time.monotonic_ns(), file=MARKS)
 
 
 def language_model(family="llama"):
