@@ -11,7 +11,7 @@
 
 static void **event_of(const struct marks *marks, uint64_t number)
 {
-    return &marks->events[number % marks->capacity];
+    return &marks->events[number & (marks->capacity - 1)];
 }
 
 bool marks_look(struct marks *marks)

@@ -5,8 +5,8 @@
 #include "base/sys.h"
 
 struct marks {
-    void **events; /* a ring, which grows while the GPU falls behind */
-    unsigned capacity;
+    void **events;     /* a ring, which grows while the GPU falls behind */
+    unsigned capacity; /* 0, or a power of two */
     uint64_t placed;
     uint64_t passed; /* as far as we have looked */
 };

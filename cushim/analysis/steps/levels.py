@@ -16,7 +16,7 @@ _RUN_SHARE = 0.7
 
 
 def levels_in(tokens: Column) -> list[Level]:
-    """The loop with the longest turn that makes up much of these launches, then the one inside it."""
+    """The loop with the longest turn that fills much of these launches, then the one inside it."""
     levels: list[Level] = []
     while len(levels) < _MAX_LEVELS and (at := _main_loop(tokens)) is not None:
         levels.append(Level(turns=len(at), launches=median(np.diff(at))))

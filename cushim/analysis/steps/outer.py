@@ -26,7 +26,7 @@ _ORDERLY_SHARE = 0.7
 
 
 def cycle_around(sequence: Sequence, begins: Column, ends: Column) -> Cycle | None:
-    """The shortest cycle that is the step rather than the loop with these turns, if there is one."""
+    """The shortest cycle, if any, that is the step rather than the loop with these turns."""
     inner, members, thread = _describe(sequence, begins, ends)
     order = np.argsort(sequence.token, kind="stable")
     counts = np.bincount(sequence.token)

@@ -40,7 +40,7 @@ enum action { BEGINS, LENDS, SETS_CLOCK, ENABLES, DISABLES, ENDS };
     ROW(ActivityDisableContext, DISABLES, 1)                                                       \
     ROW(Finalize, ENDS, 0)
 
-#define AS_REAL(name, action, kind_at) function *_Atomic name;
+#define AS_REAL(name, action, kind_at) _Atomic(function *)(name);
 static struct {
     INTERCEPTED(AS_REAL)
 } real;

@@ -21,9 +21,9 @@ def language_model(family, layers=4, **settings):
         family, num_hidden_layers=layers, num_key_value_heads=4, **SMALL, **settings
     )
     config.bos_token_id = config.eos_token_id = config.pad_token_id = None
-    return transformers.AutoModelForCausalLM.from_config(
-        config, experts_implementation="eager"
-    ).to(GPU)
+    return transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager").to(
+        GPU
+    )
 
 
 def update(optimizer, loss):

@@ -9,7 +9,7 @@ def beam_search():
     import torch
     import transformers
 
-    config = transformers.T5Config(1000, 128, 32, 256, 4, num_heads=4, decoder_start_token_id=0)
+    config = transformers.T5Config(vocab_size=1000, d_model=128, d_ff=256, decoder_start_token_id=0)
     model = transformers.T5ForConditionalGeneration(config).to(GPU).eval()
     model.decoder.register_forward_pre_hook(lambda *_: mark())
     prompt = torch.randint(2, 1000, (2, 30), device=GPU)
@@ -20,7 +20,8 @@ def embeddings():
     import torch
     import transformers
 
-    model = transformers.BertModel(transformers.BertConfig(1000, 128, 6, 4, 256)).to(GPU).eval()
+    config = transformers.BertConfig(vocab_size=1000, hidden_size=192, num_hidden_layers=6)
+    model = transformers.BertModel(config).to(GPU).eval()
     with torch.no_grad():
         for step in steps():
             batch = torch.randint(1000, (16, 200 - 5 * step)).to(GPU)
