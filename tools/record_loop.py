@@ -8,10 +8,16 @@ import gzip
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from cushim.analysis.steps.sequence import launch_sequence
+from cushim.analysis.steps.verdict import count_optimizers
 from cushim.recording.find import find
 from cushim.recording.format import CALL_CAPTURED, Kind
 from cushim.recording.read import read
+
+# A number stands for each kernel's name, and from here on for the name of an optimizer's kernel.
+FIRST_OPTIMIZER = 60_000
 
 
 def main(folder: Path, starts: Path, out: Path) -> None:
@@ -28,7 +34,8 @@ def main(folder: Path, starts: Path, out: Path) -> None:
     kernels, threads = {-1: 0}, {-1: 0}
     lines = ["ms\tcall\tkernel\tthread\n"]
     for time, name, token, thread in rows:
-        kernel = kernels.setdefault(token, len(kernels))
+        updates = token >= 0 and count_optimizers(sequence, np.array([token]))
+        kernel = kernels.setdefault(token, len(kernels) + (FIRST_OPTIMIZER if updates else 0))
         number = threads.setdefault(thread, len(threads) - 1)
         lines.append(f"{(time - rows[0][0]) / 1e6:.2f}\t{name}\t{kernel or ''}\t{number or ''}\n")
     out.write_bytes(gzip.compress("".join(lines).encode(), mtime=0))

@@ -66,7 +66,7 @@ void stack_run(struct stack *stack, void (*run)(void *), void *argument)
     if (needed && !stack->spare) {
         stack->spare = make_spare();
     }
-    struct spare *spare = needed ? stack->spare : NULL;
+    struct spare *volatile spare = needed ? stack->spare : NULL;
     if (!spare || getcontext(&spare->ours) != 0) {
         run(argument);
         return;

@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from support import loops
-from support.lab import Lab
+from support.lab import Lab, lacks
 from support.loops import BACKWARD, FORWARD, LAYER, OPTIMIZER, TRAIN, WAIT, made_up, replay
 
 pytestmark = pytest.mark.real_time
@@ -60,7 +60,7 @@ def test_steady_opens_early_in_the_loop_on_three_whole_steps_or_never(lab, repla
     assert [each["set_up"] for each in earlier] == [True] * (name == "side-thread")
     step = bisect.bisect_left(starts, window["first_launch"])
     assert name in LIVE_PERIOD or 2 <= step <= LATEST_START.get(name, 6)
-    assert (process["steps"]["count"], process["warnings"], run.stderr) == (3, [], "")
+    assert (process["steps"]["count"], lacks(process), run.stderr) == (3, [], "")
     if name in ("lengths vary", "busy thread"):
         assert window["launches"] == starts[step + 2] - starts[step - 1]
     elif name == "side-thread":
@@ -90,7 +90,7 @@ def test_steady_opens_early_in_the_loop_on_three_whole_steps_or_never(lab, repla
 )
 def test_windows_hold_whole_periods(lab, settings, expected):
     run = replay(lab, made_up([TRAIN, WAIT] * 20), **settings)
-    assert (spans(finished(run)), run.process["warnings"]) == (expected, [])
+    assert (spans(finished(run)), lacks(run.process)) == (expected, [])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -177,7 +177,7 @@ def test_a_loop_that_proves_to_be_set_up_arms_steady_again(every_lab, stop):
     assert second["first_launch"] > 150 and second["launches"] % 145 == 0
     assert process["steps"]["launches_per_step"] == 145
     assert process["steps"]["count"] * 145 == second["launches"] == second["kernels"]
-    assert (process["complete"], process["warnings"]) == (True, [])
+    assert (process["complete"], lacks(process)) == (True, [])
 
 
 def test_eager_warm_up_before_graphs_is_set_up(lab):

@@ -50,7 +50,7 @@ def test_the_oldest_and_newest_proxies_work_over_older_and_newer_drivers(lab, ve
 def test_it_takes_each_of_wraps_measuring_options(lab):
     theirs = set(re.findall(r"(?:^  |, )(--[a-z-]+)", lab.cushim("wrap", "--help").stdout, re.M))
     ours = set(re.findall(r"--[a-z-]+", lab.bare(cushim_run(), "--help").stdout))
-    assert theirs - ours == {"--help", "--shim"}
+    assert theirs - ours == {"--help", "--shim", "--no-summary"}
 
 
 @pytest.mark.parametrize(

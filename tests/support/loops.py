@@ -15,6 +15,8 @@ from support.paths import DATA, PROGRAMS
 
 FOLDER = DATA / "loops"
 WAIT, UPLOAD, DOWNLOAD = "cuStreamSynchronize", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"
+# From this number on, a kernel has an optimizer's name, as in tools/record_loop.py and replay.c.
+UPDATE = 60_000
 _KINDS = {"cuLaunch": 1, "GraphLaunch": 2, "Memcpy": 3, "Memset": 4, "Synchronize": 5}
 # Each with its micro-batches per step.
 REAL = {
@@ -171,7 +173,11 @@ class _Writer(synthetic.Writer):
         return self._entries[name]
 
 
-def recorded(rows, name="kernel_{}".format, lag=0, duration=1000):
+def name_of(kernel):
+    return f"{'optimizer' if kernel >= UPDATE else 'kernel'}_{kernel}"
+
+
+def recorded(rows, name=name_of, lag=0, duration=1000):
     """A writer that holds the sequence in one window. Without `name`, CUPTI was not tracing."""
     writer = _Writer().open(1)
     calls, kernels, launches, gpu_free = {}, [], 0, 0

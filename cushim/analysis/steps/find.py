@@ -172,15 +172,18 @@ def _follow_outermost(
 ) -> _Cuts:
     """Climbs from the chosen cycle to the one around it, for as long as that is the step."""
     inner, climbed = _follow(sample.in_pairs() if in_pairs else sample, choice), False
-    while len(inner.begins) and (around := cycle_around(sample, inner.begins, inner.ends)):
-        outer = _follow(sample, Choice(around, around, telling=True), may_vary=True)
-        if outer.period <= inner.period:
-            break
-        inner, choice, climbed = outer, Choice(around, around, telling=True), True
+    for pairs in (False, True):
+        while len(inner.begins) and (
+            around := cycle_around(sample, inner.begins, inner.ends, in_pairs=pairs)
+        ):
+            wider = Choice(around, around, telling=True)
+            outer = _follow(sample.in_pairs() if pairs else sample, wider, may_vary=True)
+            if outer.period <= inner.period:
+                break
+            inner, choice, climbed, in_pairs = outer, wider, True, pairs
     if len(sample) == len(sequence) and isinstance(sequence, Sequence):
         return inner
-    launches = sequence.in_pairs() if in_pairs and not climbed else sequence
-    return _follow(launches, choice, may_vary=climbed)
+    return _follow(sequence.in_pairs() if in_pairs else sequence, choice, may_vary=climbed)
 
 
 def _follow(sequence: _Launches, choice: Choice, *, may_vary: bool = False) -> _Cuts:

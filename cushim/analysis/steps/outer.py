@@ -25,28 +25,42 @@ _TURNS_LOOKED_AT = 5
 _ORDERLY_SHARE = 0.7
 
 
-def cycle_around(sequence: Sequence, begins: Column, ends: Column) -> Cycle | None:
-    """The shortest cycle, if any, that is the step rather than the loop with these turns."""
+def cycle_around(
+    sequence: Sequence, begins: Column, ends: Column, *, in_pairs: bool = False
+) -> Cycle | None:
+    """The shortest cycle, if any, that is the step rather than the loop with these turns.
+
+    A cycle of `sequence.in_pairs()` has no kernel of its own, and so must repeat exactly.
+    """
     inner, members, thread = _describe(sequence, begins, ends)
-    order = np.argsort(sequence.token, kind="stable")
-    counts = np.bincount(sequence.token)
+    if in_pairs and not inner.hand_overs:
+        return None
+    tokens = sequence.in_pairs().token if in_pairs else sequence.token
+    order = np.argsort(tokens, kind="stable")
+    counts = np.bincount(tokens)
     stops = np.cumsum(counts)
     positions = {
         token: order[stops[token] - counts[token] : stops[token]]
-        for token in np.setdiff1d(np.flatnonzero(counts >= 3), members).tolist()
+        for token in np.flatnonzero(counts >= 3 + in_pairs).tolist()
+        if in_pairs or token not in members
     }
     candidates = (
-        at
-        for at in sorted(positions.values(), key=len, reverse=True)
+        (token, at)
+        for token, at in sorted(positions.items(), key=lambda each: -len(each[1]))
         if np.mean(np.diff(at) >= OUTER_PERIOD_RATIO * inner.launches) > _ORDERLY_SHARE
+        and not (in_pairs and np.mean(np.diff(at, 2) == 0) < _ORDERLY_SHARE)
     )
-    for at in itertools.islice(candidates, _MAX_CANDIDATES):
+    for token, at in itertools.islice(candidates, _MAX_CANDIDATES):
         in_one_window = np.flatnonzero(sequence.window[at[:-2]] == sequence.window[at[2:]])
         # The first turn is warm-up, and is used only if there is no other.
-        pairs = _spread(in_one_window[len(in_one_window) > 1 :])
-        votes = [_is_step(sequence, at[i : i + 3], inner, members, thread, len(at)) for i in pairs]
+        votes = [
+            (turn := _outer_turn(sequence, at, first, members, thread, in_pairs=in_pairs))
+            is not None
+            and outer_is_step(inner, turn)
+            for first in _spread(in_one_window[len(in_one_window) > 1 :])
+        ]
         if votes and np.mean(votes) > 0.5:
-            return _cycle_of(sequence, at, positions)
+            return _cycle_of(sequence, token, positions)
     return None
 
 
@@ -60,6 +74,11 @@ def _waits_between(sequence: Sequence, begin: int, end: int) -> int:
     """How many of these launches a wait follows."""
     times = sequence.time(slice(begin, end + 1))
     return int(np.count_nonzero(np.diff(np.searchsorted(sequence.waits, times))))
+
+
+def _hand_overs(threads: Column) -> int:
+    """The turn is taken to end as it began."""
+    return int(np.count_nonzero(threads != np.roll(threads, 1)))
 
 
 def _describe(sequence: Sequence, begins: Column, ends: Column) -> tuple[InnerTurn, Column, int]:
@@ -80,23 +99,24 @@ def _describe(sequence: Sequence, begins: Column, ends: Column) -> tuple[InnerTu
         waits=_waits_between(sequence, turn.start, turn.stop),
         has_graph=bool(sequence.is_graph[calls.entry[rows]].any()),
         has_layers=has_a_loop(sequence.token[turn]),
-        hands_over=bool((threads != threads[0]).any()),
+        hand_overs=_hand_overs(threads),
+        elsewhere=int(np.count_nonzero(threads != threads[0])),
         has_optimizer=count_optimizers(sequence, members) > 0,
     )
     return inner, members, int(threads[0])
 
 
-def _is_step(
-    sequence: Sequence, edges: Column, inner: InnerTurn, members: Column, thread: int, seen: int
-) -> bool:
-    """Judges the second of the two turns between three edges. The candidate came `seen` times."""
-    start, middle, end = edges.tolist()
+def _outer_turn(
+    sequence: Sequence, at: Column, first: int, members: Column, thread: int, *, in_pairs: bool
+) -> OuterTurn | None:
+    """The candidate's turn after the one that begins `at[first]`, if the two are of one cycle."""
+    start, middle, end = at[first : first + 3].tolist()
     size = int(sequence.token[start:end].max(initial=members.max())) + 1
     before = np.bincount(sequence.token[start:middle], minlength=size)
     after = np.bincount(sequence.token[middle:end], minlength=size)
     own = (before > 0) & (after > 0)
     own[members] = False
-    landmarks = np.count_nonzero(own & (before == 1) & (after == 1))
+    landmarks = np.count_nonzero(own & (before == 1) & (after == 1)) + in_pairs
     strangers = np.count_nonzero(own & (before > 1) & (after == 1))
     changed = np.count_nonzero((before > 0) != (after > 0))
     is_cycle = (
@@ -106,26 +126,34 @@ def _is_step(
         # A kernel that comes twice in a step has another half of it each time.
         and changed <= np.count_nonzero(own)
     )
-    if not (is_cycle and (landmarks >= MANY_LANDMARKS or (seen > 3 and not changed))):
-        return False
-    threads = sequence.recording.calls.thread[sequence.call[middle:end]]
-    elsewhere = np.unique(sequence.token[middle:end][threads != thread])
-    outer = OuterTurn(
+    if not (is_cycle and (landmarks >= MANY_LANDMARKS or (len(at) > 3 and not changed))):
+        return None
+    calls, rows, tokens = (
+        sequence.recording.calls,
+        sequence.call[middle:end],
+        sequence.token[middle:end],
+    )
+    threads = calls.thread[rows]
+    elsewhere = np.unique(tokens[threads != thread])
+    graphs = np.unique(tokens[sequence.is_graph[calls.entry[rows]]])
+    return OuterTurn(
         launches=end - middle,
         launches_before=middle - start,
         waits=_waits_between(sequence, middle, end),
+        hand_overs=_hand_overs(threads),
+        elsewhere=int(np.count_nonzero(threads != thread)),
         own_kernels=int(np.count_nonzero(own)),
         own_landmarks=int(landmarks),
         own_elsewhere=int(np.count_nonzero(own[elsewhere])),
         own_optimizers=count_optimizers(sequence, np.flatnonzero(own)),
+        own_graphs=int(np.count_nonzero(own[graphs])),
+        own_repeated_graphs=int(np.count_nonzero(own[graphs] & (after[graphs] > 1))),
     )
-    return outer_is_step(inner, outer)
 
 
-def _cycle_of(sequence: Sequence, at: Column, positions: dict[int, Column]) -> Cycle:
+def _cycle_of(sequence: Sequence, first: int, positions: dict[int, Column]) -> Cycle:
     """The candidate, and every other kernel that comes once in most of its turns."""
-    first = int(sequence.token[at[0]])
-    landmarks = []
+    at, landmarks = positions[first], []
     for token, other in sorted(positions.items(), key=lambda each: each[0] != first):
         if np.mean(np.diff(np.searchsorted(other, at)) == 1) > _ORDERLY_SHARE:
             regular = np.diff(sequence.window[other]) == 0

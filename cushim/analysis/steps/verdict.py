@@ -17,7 +17,8 @@ class InnerTurn(NamedTuple):
     waits: int
     has_graph: bool
     has_layers: bool
-    hands_over: bool
+    hand_overs: int
+    elsewhere: int
     has_optimizer: bool
 
 
@@ -25,10 +26,14 @@ class OuterTurn(NamedTuple):
     launches: int
     launches_before: int
     waits: int
+    hand_overs: int
+    elsewhere: int
     own_kernels: int
     own_landmarks: int
     own_elsewhere: int
     own_optimizers: int
+    own_graphs: int
+    own_repeated_graphs: int
 
 
 @cache

@@ -121,14 +121,16 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
         loop.step = loop.undecided_until ? lead->count - (lead == candidate) : loop.step;
         announcement = BOUNDARY_NEW_LOOP;
     }
-    survey_assign(candidate, lead, loop.number, is_landmark);
+    survey_assign(candidate, survey, loop.number, is_landmark);
+    lead_thread = lead->thread_last.thread;
     usual_turn = (struct inner_turn){
-        .waits = candidate->waits,
+        .waits = candidate->in_gap.waits,
         .has_graph = survey->graph,
         .has_layers = survey->has_layers,
-        .hands_over = survey->hands_over,
+        .hand_overs = candidate->in_gap.hand_overs,
+        .elsewhere = outer_elsewhere(candidate, lead_thread),
+        .has_optimizer = survey->has_optimizer,
     };
-    lead_thread = lead->thread_last.thread;
     remember_loop();
     lead_is_pair = lead->is_pair;
     has_tail = false;
@@ -209,10 +211,11 @@ __attribute__((noinline)) static bool consider_outer(struct recurrence *candidat
 static void come_back(struct recurrence *kernel, struct in_thread in_thread)
 {
     uint32_t streak = recurrence_update(kernel, search.launches, in_thread, signs.telling);
-    kernel->waits = signs.waits - kernel->waits_before;
-    kernel->waits_before = signs.waits;
+    kernel->in_gap = (struct tally){signs.tally.waits - kernel->so_far.waits,
+                                    signs.tally.hand_overs - kernel->so_far.hand_overs};
+    kernel->so_far = signs.tally;
     uint32_t shorter = kernel->gap < kernel->gap_before ? kernel->gap : kernel->gap_before;
-    if (loop.number && !kernel->is_pair &&
+    if (loop.number && (!kernel->is_pair || (loop.hands_over && kernel->exact >= FIRST_STREAK)) &&
         2 * (uint64_t)shorter >= OUTER_PERIOD_HALVES * (uint64_t)loop.period &&
         consider_outer(kernel)) {
         return;
@@ -247,6 +250,9 @@ __attribute__((noinline)) static enum boundary begin_step(void)
     if (may_accumulate() &&
         micro_end_turn(length < MAX_GAP ? (uint32_t)length : MAX_GAP, interrupted)) {
         has_tail = true;
+        usual_turn.hand_overs *= loop.micro_batches;
+        usual_turn.elsewhere = 0; /* Its backward passes differ, so none is the usual one. */
+        usual_turn.has_optimizer = true;
         remember_loop();
         announcement = announcement ? announcement : BOUNDARY_NEW_PERIOD;
     }
@@ -276,12 +282,26 @@ static void note(unsigned happened)
 {
     uint64_t position = search.launches;
     signs.wait = happened & (SIGN_WAIT | SIGN_DOWNLOAD) ? position : signs.wait;
-    signs.waits += (happened & (SIGN_WAIT | SIGN_DOWNLOAD)) != 0;
+    signs.tally.waits += (happened & (SIGN_WAIT | SIGN_DOWNLOAD)) != 0;
+    signs.tally.hand_overs += (happened & SIGN_HAND_OVER) != 0;
     signs.telling = happened & ~SIGN_UPLOAD ? position : signs.telling;
     signs.upload = happened & SIGN_UPLOAD ? position : signs.upload;
     signs.download = happened & SIGN_DOWNLOAD ? position : signs.download;
     signs.graph = happened & SIGN_GRAPH ? position : signs.graph;
     signs.hand_over = happened & SIGN_HAND_OVER ? position : signs.hand_over;
+}
+
+/* One update is many launches close together, so a short gap replaces only a stale one. */
+static void note_update(void)
+{
+    static uint64_t gap_ended;
+    uint64_t position = search.launches;
+    uint64_t gap = signs.update ? position - signs.update : 0;
+    if (2 * gap >= signs.update_gap || position - gap_ended > 2 * signs.update_gap) {
+        signs.update_gap = gap;
+        gap_ended = position;
+    }
+    signs.update = position;
 }
 
 enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread in_thread)
@@ -294,8 +314,12 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     if (!kernel->count) {
         search.kernels++;
         signs.new_kernel = position;
-        const char *name = happened & SIGN_GRAPH ? NULL : kernels_name((void *)handle);
+        kernel->is_graph = happened & SIGN_GRAPH;
+        const char *name = kernel->is_graph ? NULL : kernels_name((void *)handle);
         kernel->is_optimizer = name && cushim_names_optimizer(name);
+    }
+    if (kernel->is_optimizer) {
+        note_update();
     }
     bool followed = !is_lost(0);
     if (followed && kernel->loop == loop.number && position - kernel->last < MAX_GAP) {
@@ -318,7 +342,9 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     previous_handle = handle;
     bool few_kernels = (kernel->gap | previous_gap) < CLOSE_BY;
     previous_gap = kernel->gap;
-    bool wanted = followed ? lead_is_pair : few_kernels | (happened & SIGN_WAIT);
+    /* So may another backward pass, where it begins or ends. */
+    bool wanted = followed ? lead_is_pair | (happened & SIGN_HAND_OVER)
+                           : few_kernels | (happened & SIGN_WAIT);
     if (wanted && !kernel->part) {
         struct recurrence *pair = recurrence_of((before ^ handle) | UINT64_C(1) << 63, position);
         pair->is_pair = true;

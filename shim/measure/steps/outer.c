@@ -32,10 +32,9 @@ uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn,
 {
     uint32_t own = bit_of_loop(number);
     EACH_KERNEL_SINCE (kernel, 0) {
-        bool belongs = kernel->last > start;
+        bool belongs = kernel->last > start && (turn.has_optimizer || !kernel->is_optimizer);
         kernel->loops = belongs ? kernel->loops | own : kernel->loops & ~own;
         turn.kernels += belongs;
-        turn.has_optimizer |= belongs && kernel->is_optimizer;
     }
     inners[number % LOOPS_REMEMBERED] = (struct inner){turn, thread};
     uint32_t inside = 0;
@@ -79,7 +78,10 @@ bool outer_is_step(const struct recurrence *candidate)
     struct outer_turn turn = {
         .launches = candidate->gap,
         .launches_before = candidate->gap_before,
-        .waits = candidate->waits,
+        .waits = candidate->in_gap.waits,
+        .hand_overs = candidate->in_gap.hand_overs,
+        .elsewhere = outer_elsewhere(candidate, inner->thread),
+        .own_landmarks = candidate->is_pair,
     };
     uint32_t kernels = 0;
     uint32_t changed = 0;
@@ -94,13 +96,14 @@ bool outer_is_step(const struct recurrence *candidate)
             turn.own_landmarks += is_landmark;
             turn.own_elsewhere += kernel->thread_last.thread != inner->thread;
             turn.own_optimizers += kernel->is_optimizer;
+            turn.own_graphs += kernel->is_graph;
+            turn.own_repeated_graphs += kernel->is_graph && kernel->last - kernel->gap > middle;
             strangers += !is_landmark && kernel->last - kernel->gap <= middle;
         }
     }
     /* A kernel that comes twice in a step, or with some shapes only, has the others against it. */
     bool is_cycle = SAME_KERNELS_DIVISOR * changed <= kernels && turn.own_landmarks > 2 * strangers;
-    /* In the first pass those others have yet to come back, so its two halves must be more alike.
-     */
+    /* In the first pass those others have yet to come back, so its halves must be more alike. */
     bool no_fluke = candidate->count > 3 ? turn.own_landmarks >= MANY_LANDMARKS || !changed
                                          : turn.own_landmarks >= MANY_LANDMARKS &&
                                                SAME_KERNELS_DIVISOR * changed <= turn.own_kernels;

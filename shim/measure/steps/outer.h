@@ -14,6 +14,13 @@ static inline uint32_t bit_of_loop(uint32_t number)
     return UINT32_C(1) << number % LOOPS_REMEMBERED;
 }
 
+/* How many launches of the kernel's latest gap were not made by that thread. */
+static inline uint32_t outer_elsewhere(const struct recurrence *kernel, uint32_t thread)
+{
+    return kernel->thread_last.thread == thread ? kernel->gap - kernel->thread_gap
+                                                : kernel->thread_gap;
+}
+
 /* Remembers a loop, whose kernels are those launched after `start`. It fills in the facts about
  * them, and returns the set of earlier loops that lie inside this one. */
 uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn, uint32_t thread);

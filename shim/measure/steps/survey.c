@@ -64,6 +64,12 @@ static bool in_backward_pass(const struct recurrence *candidate, const struct si
     return signs->hand_over > 1 && signs->hand_over + span > candidate->last;
 }
 
+static bool updates_in_each_turn(const struct recurrence *candidate, const struct signs *signs)
+{
+    return signs->update > candidate->last - candidate->gap &&
+           2 * signs->update_gap < OUTER_PERIOD_HALVES * (uint64_t)candidate->gap;
+}
+
 /* Chooses the landmark that was launched first, of those that have come about as often as most
  * have. One that has come more often is used outside the turns too, and one that has come less
  * often may disappear again. */
@@ -112,6 +118,7 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     struct survey survey = {
         .graph = signs->graph > start,
         .hands_over = signs->hand_over > start,
+        .has_optimizer = updates_in_each_turn(candidate, signs),
     };
     uint32_t all_kernels = 0;
     uint32_t landmarks = 0;
@@ -128,7 +135,6 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
             continue;
         }
         survey.kernels++;
-        survey.has_optimizer |= kernel->is_optimizer;
         survey.known += loop && kernel->loop == loop;
         survey.known_earlier += loop > 1 && kernel->loop == loop - 1;
         inner_kernels += kernel->run_end > start && kernel->run < candidate->gap &&
@@ -186,19 +192,20 @@ struct survey survey_outer_turn(struct recurrence *candidate, const struct signs
         .graph = signs->graph > start,
         .hands_over = signs->hand_over > start,
         .has_layers = true,
+        .has_optimizer = signs->update > start,
     };
     survey.turns = survey.lead->count - (survey.lead == candidate);
     EACH_KERNEL_SINCE (kernel, start) {
         survey.kernels++;
-        survey.has_optimizer |= kernel->is_optimizer;
     }
     return survey;
 }
 
 /* The tail kernels are the landmarks in the last quarter of the way from the lead to the last. */
-void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop,
+void survey_assign(const struct recurrence *candidate, const struct survey *survey, uint32_t loop,
                    landmark_test *is_landmark)
 {
+    struct recurrence *lead = survey->lead;
     uint64_t period = candidate->gap;
     uint64_t start = candidate->last - period;
     uint64_t latest = 0;
@@ -211,7 +218,7 @@ void survey_assign(const struct recurrence *candidate, struct recurrence *lead, 
     }
     EACH_KERNEL_SINCE (kernel, start) {
         uint64_t offset = (kernel->last + period - lead->last) % period;
-        kernel->loop = loop;
+        kernel->loop = survey->has_optimizer || !kernel->is_optimizer ? loop : kernel->loop;
         if (is_landmark(kernel, candidate) && 4 * offset >= 3 * latest) {
             kernel->part = PART_TAIL;
         }

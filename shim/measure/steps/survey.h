@@ -14,7 +14,10 @@ struct signs {
     uint64_t hand_over; /* The launch before was another thread's. */
     uint64_t telling;   /* Any of the above happened, other than an upload. */
     uint64_t new_kernel;
-    uint32_t waits; /* This is no position, but how many launches have followed a wait. */
+    uint64_t update; /* An optimizer's kernel was launched. */
+    /* These are no positions. The first is the latest long distance between two updates. */
+    uint64_t update_gap;
+    struct tally tally;
 };
 
 /* Why a cycle is taken for the step, from the weakest reason to the strongest: it only lasts, it
@@ -32,7 +35,7 @@ struct survey {
     bool graph;
     bool hands_over;
     bool has_layers;
-    bool has_optimizer; /* by the name of one of its kernels */
+    bool has_optimizer; /* by the name of a kernel, and not only in some turns */
 };
 
 /* Whether a kernel comes once in each of the candidate's turns. */
@@ -47,6 +50,7 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
 /* The same for a candidate that outer.c has found to be the step. */
 struct survey survey_outer_turn(struct recurrence *candidate, const struct signs *signs,
                                 landmark_test *is_landmark);
-/* Puts the turn's kernels in this loop, and chooses its tail kernels. */
-void survey_assign(const struct recurrence *candidate, struct recurrence *lead, uint32_t loop,
+/* Puts the turn's kernels in this loop, less an optimizer that only some turns have, and chooses
+ * its tail kernels. */
+void survey_assign(const struct recurrence *candidate, const struct survey *survey, uint32_t loop,
                    landmark_test *is_landmark);

@@ -20,6 +20,12 @@ struct in_thread {
     uint32_t position;
 };
 
+/* How many launches followed a wait, and how many a launch by another thread. */
+struct tally {
+    uint32_t waits;
+    uint32_t hand_overs;
+};
+
 struct recurrence {
     uint64_t key;  /* The kernel's handle, or for a pair a hash of it and of what preceded it. */
     uint64_t last; /* The position of its latest launch. */
@@ -31,6 +37,7 @@ struct recurrence {
     uint8_t part;
     bool is_pair;
     bool is_optimizer;
+    bool is_graph;
     uint32_t loops; /* The set of loops that it was in; see outer.h. */
     /* The fields below are not updated while the kernel is in a loop that goes on. */
     bool was_alike; /* Its last two gaps were alike, counted among all launches. */
@@ -39,8 +46,8 @@ struct recurrence {
     uint32_t telling; /* How many gaps in a row had a wait, a graph launch or a hand-over. */
     struct in_thread thread_last;
     uint32_t thread_gap; /* Its gap among its own thread's launches, or 0 if it changed threads. */
-    uint32_t waits;      /* How many its latest gap had. */
-    uint32_t waits_before; /* How many the program had made by its latest launch. */
+    struct tally in_gap; /* What its latest gap had. */
+    struct tally so_far; /* What the program had done by its latest launch. */
     uint32_t first_gap;
     uint32_t opening[4]; /* The streak's first three gaps, and then its latest. */
     uint32_t long_gap;   /* Its latest gap that was longer than a step. */

@@ -1,5 +1,6 @@
 #include "measure/steps/verdict.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sys.h"
@@ -13,6 +14,10 @@
 #define LAUNCHES_PER_WAIT 32
 /* A loss, a backward pass and an update have many kernels that come once. Another shape has few. */
 #define LANDMARKS_OF_TRAINING 8
+/* Another shape changes a backward pass by fewer launches than its length divided by this. */
+#define OTHER_PASS_DIVISOR 5
+/* There is a graph for what precedes the loops, for a second loop, and for what follows each. */
+#define GRAPHS_OF_A_STEP 4
 
 bool cushim_names_optimizer(const char *kernel)
 {
@@ -24,36 +29,50 @@ bool cushim_names_optimizer(const char *kernel)
     return found;
 }
 
+/* Evaluation has no backward pass, and a batch of another shape has much the usual one. */
+static bool has_another_backward_pass(const struct inner_turn *inner,
+                                      const struct outer_turn *outer)
+{
+    if (!inner->hand_overs || !inner->elsewhere || outer->launches != outer->launches_before) {
+        return false;
+    }
+    int64_t usual = (int64_t)(outer->hand_overs / inner->hand_overs) * inner->elsewhere;
+    return outer->hand_overs % inner->hand_overs ||
+           OTHER_PASS_DIVISOR * llabs(outer->elsewhere - usual) > inner->elsewhere;
+}
+
 /* Training that is only a part of the step, as a GAN's critic is. */
 static bool adds_to_training(const struct inner_turn *inner, const struct outer_turn *outer)
 {
-    if (outer->launches / inner->launches > MOST_TRAINING_TURNS) {
-        return false;
-    }
-    /* Evaluation has no backward pass, and a batch of another shape takes a usual turn's place. */
-    uint32_t over = outer->launches % inner->launches;
-    bool another_pass = outer->own_elsewhere && outer->launches == outer->launches_before &&
-                        over >= FEW_LAUNCHES && inner->launches - over >= FEW_LAUNCHES;
-    return another_pass ||
-           (3 * outer->own_kernels >= inner->kernels && outer->own_landmarks >= MANY_LANDMARKS &&
-            (outer->own_elsewhere || outer->own_optimizers));
+    return outer->launches / inner->launches <= MOST_TRAINING_TURNS &&
+           (has_another_backward_pass(inner, outer) ||
+            (3 * outer->own_kernels >= inner->kernels && outer->own_landmarks >= MANY_LANDMARKS &&
+             (outer->own_elsewhere || outer->own_optimizers)));
+}
+
+/* A compiled step whose loops the host drives, as in JAX, is a fixed series of many graphs. A
+ * prompt's graphs come once each, and evaluation and a last short batch have only one apiece. */
+static bool is_compiled_step(const struct outer_turn *outer)
+{
+    return outer->launches == outer->launches_before && outer->own_graphs >= GRAPHS_OF_A_STEP &&
+           outer->own_repeated_graphs;
 }
 
 bool cushim_outer_is_step(const struct inner_turn *inner, const struct outer_turn *outer)
 {
     /* The cycle trains, and the loop does not. */
     if ((outer->own_optimizers && !inner->has_optimizer) ||
-        (outer->own_elsewhere >= RICH_KERNELS && !inner->hands_over)) {
+        (outer->own_elsewhere >= RICH_KERNELS && !inner->hand_overs)) {
         return true;
     }
     /* One graph can hold any number of kernels, so their numbers say nothing. */
     if (inner->has_graph) {
-        return false;
+        return is_compiled_step(outer);
     }
     if (outer->own_kernels >= 2 * inner->kernels && outer->own_landmarks >= MANY_LANDMARKS) {
         return true;
     }
-    if (inner->hands_over || (inner->has_optimizer && inner->kernels >= RICH_KERNELS)) {
+    if (inner->hand_overs || (inner->has_optimizer && inner->kernels >= RICH_KERNELS)) {
         return adds_to_training(inner, outer);
     }
     /* The loop is a pass through a model, so only what is as rich as training can count. */

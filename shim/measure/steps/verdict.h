@@ -14,9 +14,10 @@ struct inner_turn {
     uint32_t kernels;
     uint32_t waits;
     uint32_t has_graph;
-    uint32_t has_layers; /* a loop of its own, over much of the turn */
-    uint32_t hands_over; /* to another thread, as to PyTorch's for the backward pass */
-    uint32_t has_optimizer;
+    uint32_t has_layers;    /* a loop of its own, over much of the turn */
+    uint32_t hand_overs;    /* between threads, as to PyTorch's for the backward pass and back */
+    uint32_t elsewhere;     /* How many launches come from another thread than the turn's first. */
+    uint32_t has_optimizer; /* in every turn */
 };
 
 /* What one turn of the cycle around it holds. Its own kernels are those that the inner loop lacks.
@@ -25,10 +26,14 @@ struct outer_turn {
     uint32_t launches;
     uint32_t launches_before; /* in the turn before */
     uint32_t waits;
+    uint32_t hand_overs;
+    uint32_t elsewhere;
     uint32_t own_kernels;
     uint32_t own_landmarks; /* These come once in each turn. */
     uint32_t own_elsewhere; /* These come from another thread than the inner loop's first. */
     uint32_t own_optimizers;
+    uint32_t own_graphs;
+    uint32_t own_repeated_graphs; /* These come more than once in a turn. */
 };
 
 CUSHIM_EXPORT bool cushim_outer_is_step(const struct inner_turn *inner,

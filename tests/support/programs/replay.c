@@ -1,4 +1,4 @@
-/* Makes the calls of a sequence from tests/loops.py, each no sooner than its time.
+/* Makes the calls of a sequence from tests/support/loops.py, each no sooner than its time.
  * Lines of the file: nanoseconds, a letter for the call, the kernel or graph, and the thread. */
 #include <pthread.h>
 #include <semaphore.h>
@@ -7,6 +7,7 @@
 
 #define MAX_KERNELS 65536
 #define MAX_THREADS 16
+#define FIRST_OPTIMIZER 60000
 
 static CUcontext context;
 static CUdeviceptr memory;
@@ -36,7 +37,8 @@ static int next_row(void)
 static void prepare(int is_graph, unsigned number)
 {
     char name[32];
-    snprintf(name, sizeof name, "kernel_%u", number);
+    snprintf(name, sizeof name, "%s_%u", number >= FIRST_OPTIMIZER ? "optimizer" : "kernel",
+             number);
     handles[is_graph][number] = kernel(name);
     if (is_graph) {
         CUstream stream = new_stream();
