@@ -12,8 +12,9 @@ from cushim.analysis.ledger.header import header_of
 from cushim.analysis.ledger.ledger import Ledger, ledger_of
 from cushim.analysis.ledger.model import Header, WindowRow
 from cushim.analysis.steps import stored
+from cushim.analysis.steps.counted import windows_left_out
 from cushim.analysis.steps.figures import TimedSteps, steps_done_at, timed_steps
-from cushim.analysis.steps.find import find_stored_steps, windows_left_out
+from cushim.analysis.steps.find import find_stored_steps
 from cushim.analysis.table import warnings_of
 from cushim.recording.parallel import both
 from cushim.recording.slabs import OneSlab, Slabs

@@ -21,7 +21,7 @@ from cushim.analysis.lines.figures import python_figures
 from cushim.analysis.lines.model import Python
 from cushim.analysis.steady.figures import steady_figures
 from cushim.analysis.steady.model import Steady
-from cushim.analysis.steps.figures import steps_row
+from cushim.analysis.steps.figures import step_doubts, steps_row
 from cushim.analysis.steps.model import SlowStep, StepsRow
 from cushim.analysis.steps.slow import slow_step_rows
 from cushim.analysis.totals.model import CallRow, CopyRow, KernelRow, RangeRow, ThreadRow
@@ -71,7 +71,7 @@ class Figures(TypedDict):
 ANALYSES = (
     Analysis("devices", device_rows),
     Analysis("windows", window_rows, warnings=ledger_warnings),
-    Analysis("steps", steps_row, uses_steps=True),
+    Analysis("steps", steps_row, uses_steps=True, doubts=step_doubts),
     Analysis("slow_steps", slow_step_rows),
     Analysis("time", time_split, uses_steps=True, doubts=doubts),
     Analysis("findings", findings_of, uses_steps=True),

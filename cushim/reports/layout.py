@@ -68,8 +68,11 @@ def facts_line(process: Process) -> str:
         facts[0] += printable(
             f" ({windows[0]['start']} -> {windows[0]['stop'] or unclosed(process)})"
         )
-    if set_up := sum(window["set_up"] for window in windows):
-        facts[0] += f" ({set_up} of set-up)"
+    inner = sum(window["inner"] for window in windows)
+    set_up = sum(window["set_up"] for window in windows) - inner
+    labels = [f"{set_up} of set-up"] * bool(set_up) + [f"{inner} of an inner loop"] * bool(inner)
+    if labels:
+        facts[0] += f" ({', '.join(labels)})"
     if process["failed_launches"]:
         facts[1] += f" ({process['failed_launches']:,} failed)"
     if was_traced(process):

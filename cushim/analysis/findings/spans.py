@@ -9,8 +9,8 @@ from cushim.analysis.base.calls import calls_of, launches_of_unknown_work
 from cushim.analysis.base.grouping import blocks
 from cushim.analysis.base.intervals import Intervals
 from cushim.analysis.ledger.ledger import whole_ledger
+from cushim.analysis.steps.counted import set_up_windows
 from cushim.analysis.steps.figures import TimedSteps, steady_of, timed_steps
-from cushim.analysis.steps.find import set_up_windows
 from cushim.analysis.steps.steady import ENOUGH_STEPS, is_last
 from cushim.recording.format import Kind
 from cushim.recording.select import rows_of

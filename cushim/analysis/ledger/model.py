@@ -27,6 +27,7 @@ class WindowRow(TypedDict):
     close_ns: int | None
     end_ns: int
     wall_ns: int
+    inner: bool
 
 
 class PauseRow(TypedDict):

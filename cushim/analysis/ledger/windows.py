@@ -6,7 +6,7 @@ from cushim.analysis.base.calls import last_ends
 from cushim.analysis.base.grouping import blocks, counts
 from cushim.analysis.ledger.launches import Launches
 from cushim.analysis.ledger.model import WindowRow
-from cushim.analysis.steps.find import set_up_windows
+from cushim.analysis.steps.counted import set_up_windows
 from cushim.recording.events import number
 from cushim.recording.format import CALL_TIMED, Layer
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
@@ -70,6 +70,7 @@ class Contents:
 
     def window_rows(self, launches: Launches) -> list[WindowRow]:
         set_up = set_up_windows(self._empty)
+        inner = set_up_windows(self._empty, only_inner=True)
         rows = []
         for at, window in enumerate(self._empty.windows):
             closed_ns = int(self._call_end[at]) if window.close_ns is None else window.close_ns
@@ -97,6 +98,7 @@ class Contents:
                     close_ns=window.close_ns,
                     end_ns=max(window.open_ns, closed_ns, int(self._work_end[at])),
                     wall_ns=window.wall_ns,
+                    inner=at in inner,
                 )
             )
         return rows

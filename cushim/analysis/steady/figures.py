@@ -10,8 +10,8 @@ from cushim.analysis.base.intervals import Intervals
 from cushim.analysis.ledger.busy import busy_during, traced_time
 from cushim.analysis.ledger.ledger import whole_ledger
 from cushim.analysis.steady.model import Steady
+from cushim.analysis.steps.counted import windows_left_out
 from cushim.analysis.steps.figures import TimedSteps, steady_of, timed_steps
-from cushim.analysis.steps.find import windows_left_out
 from cushim.analysis.totals.rows import copy_table, kernel_table
 from cushim.recording.select import rows_of
 from cushim.recording.tables import Column, Work

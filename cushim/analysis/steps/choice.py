@@ -212,6 +212,8 @@ def _accumulates(
     own = np.intersect1d(tokens[turns_with == 1], _in_every_turn(sequence, outer))
     if named and count_optimizers(sequence, tokens[turns_with == size]):
         return False
+    if _has_own_backward_pass(sequence, slice(edges[0], edges[-1]), own):
+        return False
     if named and count_optimizers(sequence, own):
         return True
     lengths = np.diff(edges)
@@ -229,6 +231,12 @@ def _accumulates(
     if size == 2 and len(own) >= FEW_LAUNCHES and similar(lengths, inner.period).all():
         return True
     return bool(extra <= min(_LAUNCHES_PER_OWN_LAUNCH * own_launches, inner.period))
+
+
+def _has_own_backward_pass(sequence: Sequence, step: slice, own: Column) -> bool:
+    """Then the inner turns are those of a solver, a rollout or an attack, and no micro-batches."""
+    threads = sequence.recording.calls.thread[sequence.call[step]]
+    return len(np.intersect1d(sequence.token[step][threads != threads[0]], own)) >= FEW_LAUNCHES
 
 
 def _in_every_turn(sequence: Sequence, cycle: Cycle) -> Column:

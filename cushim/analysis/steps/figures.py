@@ -1,6 +1,7 @@
 """The report's figures about steps."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from cushim.analysis.steps.find import NO_STEP, Steps, find_steps
 from cushim.analysis.steps.model import StepsRow, TypicalStep
 from cushim.analysis.steps.steady import comparable_steps, steady_steps
 from cushim.analysis.totals.rows import kernel_table
+from cushim.recording.events import optional_number
 from cushim.recording.tables import NO_CALL, Column, Recording, Work
 
 _TOP_KERNELS = 10
@@ -43,9 +45,22 @@ class TimedSteps:
         return Intervals.union_of(done - self.time_ns[chosen], done) - Intervals.of(attaches)
 
 
+def _found(basis: Basis) -> Steps | None:
+    return find_steps(basis.recording)
+
+
+def step_doubts(basis: Basis) -> Iterator[str]:
+    steps = basis.result(_found)
+    if steps and steps.doubt:
+        yield (
+            f"no figure per step is given: {steps.doubt}. To measure the main loop alone, let it "
+            "run for ten steps or more with --start steady --stop step:3"
+        )
+
+
 def timed_steps(basis: Basis) -> TimedSteps | None:
     """Other analyses get the steps with `basis.result(timed_steps)`."""
-    steps = find_steps(basis.recording)
+    steps = basis.result(_found)
     return time_steps(basis.recording, steps) if steps else None
 
 
@@ -61,7 +76,7 @@ def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
     """Adds the kernels' ends, since the host's time alone would flatter a loop that never waits."""
     kernels = recording.kernels
     # NO_STEP is -1, and lands in the spare last element.
-    done = np.append(steps.end_ns, 0)
+    done = np.zeros(len(steps) + 1, np.int64)
     for rows in blocks(len(kernels)):
         calls = kernels.call[rows]
         owners = np.where(calls == NO_CALL, NO_STEP, steps.of_call[calls]).astype(np.intp)
@@ -72,8 +87,13 @@ def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
 def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedSteps | None:
     """`ends` says when each step's last kernel ended.
 
-    None if single launches keep overtaking earlier ones: independent streams make no one loop.
+    None if they are in doubt, or if single launches keep overtaking earlier ones: independent
+    streams make no one loop.
     """
+    if steps.doubt:
+        return None
+    if optional_number(recording.process, "rank") is not None:
+        steps = _with_stalls_first(steps, ends)
     done = np.maximum.accumulate(np.maximum(steps.end_ns, ends))
     times: Column = done - np.maximum(steps.start_ns, np.append(0, done[:-1]))
     if steps.launches_per_step == 1 and np.count_nonzero(times == 0) > max(len(times) // 20, 2):
@@ -86,6 +106,19 @@ def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedStep
     return TimedSteps(steps, done, times)
 
 
+def _with_stalls_first(steps: Steps, ends: Column) -> Steps:
+    """Gives a stall between two steps to the later one, in which the other ranks wait for it."""
+    idle = steps.end_ns - ends
+    stall = idle - max(median(idle), 0)
+    followed = np.append(steps.end_ns[:-1] == steps.start_ns[1:], False)
+    moves = (stall > median(steps.end_ns - steps.start_ns)) & (ends > steps.start_ns)
+    stall = np.where(moves & followed & ~steps.warm_up, stall, 0)
+    late = np.roll(stall, 1)
+    return replace(
+        steps, start_ns=steps.start_ns - late, end_ns=steps.end_ns - stall, began_late=late > 0
+    )
+
+
 def steps_row(basis: Basis) -> StepsRow | None:
     recording, timed = basis.recording, basis.result(timed_steps)
     if timed is None:
@@ -93,6 +126,7 @@ def steps_row(basis: Basis) -> StepsRow | None:
     steps, times = timed.steps, timed.time_ns
     steady = comparable_steps(recording, steps, times)
     own = times[steady]
+    slowest = int(steady[own.argmax()])
     low, middle, high = np.percentile(own, [10, 50, 90]).tolist()
     return StepsRow(
         launches_per_step=steps.launches_per_step,
@@ -108,8 +142,10 @@ def steps_row(basis: Basis) -> StepsRow | None:
         p10_ns=low,
         p90_ns=high,
         max_ns=int(own.max()),
-        slowest=int(steady[own.argmax()]) + 1,
+        slowest=slowest + 1,
         typical=_typical(basis, steps, times),
+        levels=steps.levels,
+        slowest_in_loop=int(steps.in_loop[slowest]) or None,
     )
 
 

@@ -11,6 +11,8 @@ from cushim.analysis.steps.choice import (
     choose_unnamed,
     may_tell,
 )
+from cushim.analysis.steps.counted import doubt_of_windows, loop_numbers, windows_left_out
+from cushim.analysis.steps.coverage import doubt_of_coverage
 from cushim.analysis.steps.cycles import Cycle, Landmark, median, similar
 from cushim.analysis.steps.levels import levels_in
 from cushim.analysis.steps.model import Level
@@ -33,6 +35,8 @@ _SETTLED = 1.5
 _RELIABLE_SHARE = 0.7
 # A lead comes before this share of the tail kernels, or steps would be lost where it is missing.
 _LEAD_SHARE = 0.95
+# Another shape may add a launch to some steps, so the first is compared with several.
+_STEPS_COMPARED = 10
 
 _Launches = Sequence | StoredSequence
 
@@ -54,6 +58,9 @@ class Steps:
     micro_batches: int  # in each step; 1 without gradient accumulation
     of_call: Column  # for each of Recording.calls: the step of a launch, or NO_STEP
     levels: list[Level]  # the loops inside a usual step, the outermost first
+    in_loop: Column  # the number that a step trigger counted, from the loop's start; or 0
+    began_late: Column  # a stall before its first launch counts for it
+    doubt: str | None  # why these steps must give no figure
 
     def __len__(self) -> int:
         return len(self.start_ns)
@@ -72,6 +79,7 @@ class _Cuts:
     ends: Column
     micro_batches: int = 1
     telling: bool = False
+    counted: bool = False  # by the proxy
 
     @property
     def launches(self) -> int:
@@ -80,23 +88,6 @@ class _Cuts:
     @property
     def period(self) -> int:
         return median(self.ends - self.begins) if len(self.begins) else 0
-
-
-def set_up_windows(recording: Recording) -> list[int]:
-    """Positions of the windows that the proxy opened on a loop which proved to be set-up."""
-    spans = [
-        (number(each, "first"), number(each, "last")) for each in recording.events_of("set_up")
-    ]
-    return [
-        at
-        for at, window in enumerate(recording.windows)
-        if any(first <= window.number <= last for first, last in spans)
-    ]
-
-
-def windows_left_out(recording: Recording) -> list[int]:
-    set_up = set_up_windows(recording)
-    return set_up if len(set_up) < len(recording.windows) else []
 
 
 def find_steps(recording: Recording) -> Steps | None:
@@ -138,7 +129,8 @@ def _as_counted(sequence: _Launches) -> _Cuts:
     loops = [
         each for each in sequence.recording.events_of("loop") if number(each, "time_ns") <= last_ns
     ]
-    return _Cuts(cuts.begins, cuts.ends, max(number(loops[-1], "micro_batches"), 1) if loops else 1)
+    micro_batches = max(number(loops[-1], "micro_batches"), 1) if loops else 1
+    return _Cuts(cuts.begins, cuts.ends, micro_batches, telling=True, counted=True)
 
 
 def _with_hindsight(sequence: _Launches) -> _Cuts | None:
@@ -163,7 +155,7 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
             launches, chosen = sequence.of_thread(int(thread))
             cuts = _follow(launches, other)
             ends = chosen[np.minimum(cuts.ends, len(chosen) - 1)] + (cuts.ends == len(chosen))
-            return _whole(sequence, chosen[cuts.begins], ends)
+            return replace(_whole(sequence, chosen[cuts.begins], ends), telling=True)
     return _follow_outermost(sequence, sample, choice) if choice else None
 
 
@@ -247,9 +239,8 @@ def _lead(cycle: Cycle) -> Landmark:
 def _shift(sequence: _Launches, begins: Column, period: int) -> int:
     """How many launches before the lead belong to its step: those that the first step has too."""
     reach = min(int(begins[0]), period - 1)
-    first, later = (sequence.token[at - reach : at][::-1] for at in (begins[0], begins[2]))
-    differs = np.flatnonzero(first != later)
-    return int(differs[0]) if len(differs) else reach
+    first, *later = (sequence.token[at - reach : at][::-1] for at in begins[:_STEPS_COMPARED])
+    return max(int(np.append(first != other, True).argmax()) for other in later[1:])
 
 
 def _whole(sequence: _Launches, begins: Column, ends: Column, *, counted: bool = False) -> _Cuts:
@@ -291,6 +282,12 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
         micro_batches=cuts.micro_batches,
         of_call=np.zeros(0, np.int32),
         levels=levels_in(sequence.token[begins[usual] : min(ends[usual], begins[usual] + _SAMPLE)]),
+        in_loop=loop_numbers(recording, start_ns, window)
+        if cuts.counted
+        else np.zeros_like(window),
+        began_late=np.zeros(len(begins), bool),
+        doubt=(cuts.counted and doubt_of_windows(recording))
+        or doubt_of_coverage(sequence, begins, ends, telling=cuts.telling),
     )
 
 

@@ -36,6 +36,8 @@ class StepsRow(TypedDict):
     max_ns: int
     slowest: int
     typical: TypicalStep | None
+    levels: list[Level]
+    slowest_in_loop: int | None
 
 
 class SlowStep(TypedDict):

@@ -11,6 +11,7 @@ import numpy as np
 from cushim.analysis.steps.cycles import Cycle, Landmark, has_a_loop, median
 from cushim.analysis.steps.sequence import Sequence
 from cushim.analysis.steps.thresholds import (
+    FEW_LAUNCHES,
     MANY_LANDMARKS,
     OUTER_PERIOD_RATIO,
     SAME_KERNELS_DIVISOR,
@@ -77,8 +78,11 @@ def _waits_between(sequence: Sequence, begin: int, end: int) -> int:
 
 
 def _hand_overs(threads: Column) -> int:
-    """The turn is taken to end as it began."""
-    return int(np.count_nonzero(threads != np.roll(threads, 1)))
+    """The turn is taken to end as it began. A thread that slips in a launch or two is ignored."""
+    firsts = np.flatnonzero(threads != np.roll(threads, 1))
+    lengths = np.diff(firsts, append=firsts[:1] + len(threads))
+    working = threads[firsts[lengths >= FEW_LAUNCHES]]
+    return int(np.count_nonzero(working != np.roll(working, 1)))
 
 
 def _describe(sequence: Sequence, begins: Column, ends: Column) -> tuple[InnerTurn, Column, int]:

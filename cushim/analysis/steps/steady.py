@@ -5,7 +5,7 @@ import numpy as np
 from cushim.analysis.base.calls import launches_of_unknown_work
 from cushim.analysis.steps.find import Steps
 from cushim.recording.format import CALL_FROM_RING
-from cushim.recording.tables import Column, Recording
+from cushim.recording.tables import NO_CALL, Column, Recording
 
 # A window's last step is left out whatever its length, if this many others remain.
 ENOUGH_STEPS = 3
@@ -62,10 +62,17 @@ def _without_shutdown(recording: Recording, steps: Steps, times: Column, chosen:
     Otherwise that step is cut short, or it takes in whatever the program does after its loop.
     """
     counted = np.array([(each.stop or "").startswith("step:") for each in recording.windows])
-    open_ended = (is_last(steps) & ~counted[steps.window])[chosen]
+    stalled = steps.began_late | _has_a_stuck_kernel(recording, steps, times)
+    open_ended = (is_last(steps) & ~counted[steps.window] & ~stalled)[chosen]
     others: Column = chosen[~open_ended]
     if len(others) >= ENOUGH_STEPS:
         return others
     if len(others):
         chosen = chosen[times[chosen] <= _OVERRUN * times[others].max()]
     return chosen
+
+
+def _has_a_stuck_kernel(recording: Recording, steps: Steps, times: Column) -> Column:
+    """A step whose own kernel runs for long, as when it waits for a rank, is truly slow."""
+    calls = recording.kernels.call[recording.kernels.duration > _OUTLIER * np.median(times)]
+    return np.isin(np.arange(len(steps)), steps.of_call[calls[calls != NO_CALL]])

@@ -47,6 +47,7 @@ _COLUMNS = {
     "steps": {
         **dict.fromkeys(("step", *_TIMED, "time_ns", "launches", "window"), pa.int64()),
         "warm_up": pa.bool_(),
+        "in_loop": pa.int64(),
     },
     "kernels": {
         **dict.fromkeys(("name", "mangled", "kind"), _LABEL),
@@ -191,6 +192,7 @@ def _steps(subject: Subject) -> Iterator[_Columns]:
             "launches": steps.launches,
             "window": _window_numbers(subject)[steps.window],
             "warm_up": steps.warm_up,
+            "in_loop": _unless(steps.in_loop, 0),
         }
 
 

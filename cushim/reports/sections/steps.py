@@ -25,12 +25,21 @@ def csv_rows(process: Process) -> Iterator[Row]:
 
 def _overview(steps: StepsRow, note: str) -> Iterator[str]:
     yield f"Steps: {steps_line(steps)}{note}"
+    if steps["levels"]:
+        levels = (
+            f"each with {counted(level['turns'], 'turn')} of {counted(level['launches'], 'launch')}"
+            for level in steps["levels"]
+        )
+        yield f"{INDENT}Levels: {counted(steps['count'], 'step')}, {', '.join(levels)}"
     if steps["warm_up"]:
         first = counted(steps["warm_up"], "step")
         yield f"{INDENT}Warm-up: {first}, {duration(steps['warm_up_ns'])}"
+    slowest = f"step {steps['slowest']:,}"
+    if steps["slowest_in_loop"] not in (None, steps["slowest"]):
+        slowest += f" (step {steps['slowest_in_loop']:,} of the loop)"
     yield (
         f"{INDENT}Steady: {duration(steps['p10_ns'])} to {duration(steps['p90_ns'])} for 80%; "
-        f"the slowest is step {steps['slowest']:,}, {duration(steps['max_ns'])}"
+        f"the slowest is {slowest}, {duration(steps['max_ns'])}"
     )
     if typical := steps["typical"]:
         yield (

@@ -75,7 +75,8 @@ def top_rows(process: Process, top: int) -> Row:
 
 def _window_name(process: Process, row: Row) -> str:
     stop = row["stop"] or f"({unclosed(process)})"
-    return f"{row['start']} -> {stop}{' (set-up)' * row['set_up']}"
+    label = " (inner loop)" if row["inner"] else " (set-up)" * row["set_up"]
+    return f"{row['start']} -> {stop}{label}"
 
 
 def _listings(process: Process) -> list[Listing]:

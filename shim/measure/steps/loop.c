@@ -44,6 +44,8 @@ static uint64_t surveyed[32];
 static uint64_t surveyed_outside;
 static struct inner_turn usual_turn;
 static uint32_t lead_thread;
+static uint32_t working_thread;
+static uint32_t resting_thread; /* It had the work before that one. */
 
 static enum boundary announcement; /* What the next step's first launch will be reported as. */
 static uint64_t last_usual;        /* The position at which the last usual step ended. */
@@ -197,7 +199,7 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
 /* The loop so far may be only a part of the step: its layers, experts, images or tokens. */
 __attribute__((noinline)) static bool consider_outer(struct recurrence *candidate)
 {
-    if (!spend(&surveyed_outside) || !outer_is_step(candidate)) {
+    if (!spend(&surveyed_outside) || !outer_is_step(candidate, &signs)) {
         return false;
     }
     struct survey survey = survey_outer_turn(candidate, &signs, outer_is_landmark);
@@ -283,12 +285,22 @@ static void note(unsigned happened)
     uint64_t position = search.launches;
     signs.wait = happened & (SIGN_WAIT | SIGN_DOWNLOAD) ? position : signs.wait;
     signs.tally.waits += (happened & (SIGN_WAIT | SIGN_DOWNLOAD)) != 0;
-    signs.tally.hand_overs += (happened & SIGN_HAND_OVER) != 0;
     signs.telling = happened & ~SIGN_UPLOAD ? position : signs.telling;
     signs.upload = happened & SIGN_UPLOAD ? position : signs.upload;
     signs.download = happened & SIGN_DOWNLOAD ? position : signs.download;
     signs.graph = happened & SIGN_GRAPH ? position : signs.graph;
     signs.hand_over = happened & SIGN_HAND_OVER ? position : signs.hand_over;
+}
+
+/* An unrelated thread that slips in a launch or two has not taken the work over. */
+static void note_other_thread(uint32_t thread)
+{
+    signs.stray = thread != resting_thread ? search.launches : signs.stray;
+    if (search.launches + 1 == signs.hand_over + FEW_LAUNCHES) {
+        signs.tally.hand_overs++;
+        resting_thread = working_thread;
+        working_thread = thread;
+    }
 }
 
 /* One update is many launches close together, so a short gap replaces only a stale one. */
@@ -309,6 +321,9 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
     uint64_t position = ++search.launches;
     if (happened) {
         note(happened);
+    }
+    if (in_thread.thread != working_thread) {
+        note_other_thread(in_thread.thread);
     }
     struct recurrence *kernel = recurrence_of(handle, position);
     if (!kernel->count) {

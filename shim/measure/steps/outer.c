@@ -67,7 +67,7 @@ static const struct inner *richest_loop_since(uint64_t start)
     return richest;
 }
 
-bool outer_is_step(const struct recurrence *candidate)
+bool outer_is_step(const struct recurrence *candidate, const struct signs *signs)
 {
     uint64_t middle = candidate->last - candidate->gap;
     const struct inner *inner = richest_loop_since(middle);
@@ -80,7 +80,7 @@ bool outer_is_step(const struct recurrence *candidate)
         .launches_before = candidate->gap_before,
         .waits = candidate->in_gap.waits,
         .hand_overs = candidate->in_gap.hand_overs,
-        .elsewhere = outer_elsewhere(candidate, inner->thread),
+        .elsewhere = signs->stray > middle ? 0 : outer_elsewhere(candidate, inner->thread),
         .own_landmarks = candidate->is_pair,
     };
     uint32_t kernels = 0;

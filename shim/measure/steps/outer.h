@@ -27,5 +27,5 @@ uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn,
 
 /* The candidate has just been launched, for at least the third time. Returns whether its last turn
  * is the step. */
-bool outer_is_step(const struct recurrence *candidate);
+bool outer_is_step(const struct recurrence *candidate, const struct signs *signs);
 landmark_test outer_is_landmark;

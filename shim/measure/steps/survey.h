@@ -11,6 +11,7 @@ struct signs {
     uint64_t upload;
     uint64_t download;
     uint64_t graph;
+    uint64_t stray; /* a launch by neither of the two threads that hand the work to each other */
     uint64_t hand_over; /* The launch before was another thread's. */
     uint64_t telling;   /* Any of the above happened, other than an upload. */
     uint64_t new_kernel;

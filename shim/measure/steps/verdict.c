@@ -33,7 +33,8 @@ bool cushim_names_optimizer(const char *kernel)
 static bool has_another_backward_pass(const struct inner_turn *inner,
                                       const struct outer_turn *outer)
 {
-    if (!inner->hand_overs || !inner->elsewhere || outer->launches != outer->launches_before) {
+    if (!inner->hand_overs || !inner->elsewhere || !outer->elsewhere ||
+        outer->launches != outer->launches_before) {
         return false;
     }
     int64_t usual = (int64_t)(outer->hand_overs / inner->hand_overs) * inner->elsewhere;

@@ -27,7 +27,7 @@ struct outer_turn {
     uint32_t launches_before; /* in the turn before */
     uint32_t waits;
     uint32_t hand_overs;
-    uint32_t elsewhere;
+    uint32_t elsewhere; /* 0 if a third thread has spoilt the count */
     uint32_t own_kernels;
     uint32_t own_landmarks; /* These come once in each turn. */
     uint32_t own_elsewhere; /* These come from another thread than the inner loop's first. */
