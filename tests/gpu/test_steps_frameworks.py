@@ -3,7 +3,6 @@
 import bisect
 import statistics
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +11,10 @@ from cushim.analysis.steps.sequence import launch_sequence
 from cushim.recording.find import find
 from cushim.recording.read import read
 from support.lab import Lab, lacks
+from support.paths import GPU_PROGRAMS
 
 pytestmark = pytest.mark.gpu
 
-PROGRAM = Path(__file__).parent / "programs" / "loops.py"
 STEPS = {
     "trainer": 16,
     "trainer-accumulate": 9,
@@ -24,6 +23,8 @@ STEPS = {
     "compiled": 30,
     "jax": 30,
 }
+# A mixture of eager experts, a graph network, sampling and training, a detector and a GAN.
+NESTED = ("mixture", "graph-attention", "policy-gradient", "detection", "gan")
 STALLED_STEP = 301
 SLOW = 240
 
@@ -40,7 +41,8 @@ class Marked:
             "OMP_NUM_THREADS": "1",
             "HF_HUB_OFFLINE": "1",
         }
-        command = (sys.executable, PROGRAM, kind, steps, self._marks)
+        program = GPU_PROGRAMS / ("nested_loops.py" if kind in NESTED else "loops.py")
+        command = (sys.executable, program, kind, steps, self._marks)
         self.run = lab.wrap(*command, options=options, env=variables, wait=False)
 
     def finish(self):
@@ -59,7 +61,7 @@ def runs(tmp_path_factory):
             Marked(lab, kind, steps),
             Marked(lab, kind, steps, "--start", "steady", "--stop", "step:3"),
         )
-        for kind, steps in STEPS.items()
+        for kind, steps in (STEPS | dict.fromkeys(NESTED, 14)).items()
     }
     # The neighbours make stalls of their own, but none like this one's.
     started["stalled"] = Marked(lab, "stalled", 500, "--start", "slow-step:10x", "--stop", "step:2")
@@ -87,6 +89,23 @@ def test_steady_and_the_report_find_the_true_step(runs, kind):
     assert (window["launches"], process["steps"]["count"]) == (3 * true, 3)
     assert all(earlier["set_up"] for earlier in process["windows"][:-1])
     assert lacks(process) == []
+
+
+@pytest.mark.parametrize("kind", NESTED)
+def test_they_find_it_around_inner_loops_too(runs, kind):
+    whole, windowed = runs[kind]
+    found = whole.finish()["steps"]
+    lengths = np.diff(np.searchsorted(whole.launches, whole.marks))[1:].tolist()
+    process = windowed.finish()
+    *earlier, window = process["windows"]
+    step = bisect.bisect(windowed.marks, window["start_ns"])
+    print(f"\n{kind}: {lengths}, {found['launches_per_step']}, {step}, {window['launches']}")
+    assert min(lengths) <= found["launches_per_step"] <= max(lengths)
+    assert abs(found["count"] - 14) <= 1 and found["micro_batches"] == 1
+    assert step <= 8 and bisect.bisect(windowed.marks, window["close_ns"]) == step + 3
+    assert window["launches"] == pytest.approx(3 * statistics.median(lengths), rel=0.05)
+    assert process["steps"]["count"] == 3
+    assert all(each["set_up"] for each in earlier) and lacks(process) == []
 
 
 def test_one_stall_in_500_steps_is_in_the_recording(runs):

@@ -15,8 +15,8 @@ from cushim.cli import main
 from cushim.recording.find import find
 from cushim.recording.read import read
 from support import loops
-from support.loops import BACKWARD, FORWARD, OPTIMIZER, TRAIN, WAIT, made_up, recorded
-from support.synthetic import process_of
+from support.loops import BACKWARD, FORWARD, LAYER, OPTIMIZER, TRAIN, WAIT, made_up, recorded
+from support.synthetic import Writer, process_of
 
 
 def steps_of(folder, rows, **how):
@@ -28,10 +28,79 @@ def test_a_real_loop_has_its_true_period(tmp_path, name):
     rows = loops.real(name)
     starts = loops.step_starts(rows)
     steps = steps_of(tmp_path, rows)
-    assert steps["launches_per_step"] == loops.true_period(rows)
+    # Where lengths vary, the median depends a little on where the steps are cut.
+    slack = 0.01 if name == "mixture-decoding" else 0
+    assert steps["launches_per_step"] == pytest.approx(loops.true_period(rows), rel=slack)
     assert len(starts) - 3 <= steps["count"] <= len(starts)
-    assert steps["micro_batches"] == loops.REAL[name]
+    assert steps["micro_batches"] == loops.MICRO_BATCHES.get(name, 1)
     assert steps["warm_up"] <= 4
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("rollouts", "14 steps, each with 16 turns of 241 launches, each with 4 turns of 40"),
+        ("gnn", "40 steps, each with 4 turns of 35 launches\n"),
+        ("plain", "24 steps, each with 8 turns of 76 launches\n"),
+    ],
+)
+def test_the_report_names_the_levels(tmp_path, capsys, name, line):
+    recorded(loops.real(name)).save(tmp_path)
+    assert main(["report", str(tmp_path)]) == 0
+    assert f"Levels: {line}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("pace", [0.005, 1.0, 12.0])
+@pytest.mark.parametrize(("bursts", "period"), [(4, None), (8, 10), (30, 10)])
+def test_ten_launches_of_one_kernel_and_a_wait_are_never_ten_steps(tmp_path, pace, bursts, period):
+    steps = steps_of(tmp_path, made_up([[1] * 10, WAIT, 50.0] * bursts, pace=pace))
+    assert (steps and steps["launches_per_step"]) == period
+
+
+def test_a_shape_that_adds_a_launch_to_an_early_step_loses_no_step(tmp_path):
+    def step(*extra):
+        return [10, extra, LAYER[1:], LAYER * 3, 4, 5, BACKWARD, OPTIMIZER, WAIT]
+
+    steps = steps_of(tmp_path, made_up(step() * 2, step(99), step() * 9))
+    assert (steps["count"], steps["launches_outside"]) == (12, 0)
+
+
+@pytest.mark.parametrize("loop", [[TRAIN, WAIT] * 8, [1, 2, 3, 5.0] * 40], ids=["rich", "plain"])
+def test_a_loop_that_is_little_of_the_window_gives_no_figure_per_step(tmp_path, loop):
+    rest = [[kernel, 0.5] for kernel in range(1000, 7000)]
+    process = process_of(tmp_path, recorded(made_up(loop, rest)))
+    assert (process["steps"], process["steady"], process["time"]["steps"]) == (None, None, 0)
+    (warning,) = process["warnings"]
+    assert warning.startswith("no figure per step is given: a loop of")
+
+
+def test_steps_after_long_set_up_still_give_figures(tmp_path):
+    set_up = [[kernel, 0.5] for kernel in range(1000, 7000)]
+    assert steps_of(tmp_path, made_up(set_up, [TRAIN, WAIT] * 8))["count"] == 8
+
+
+def test_a_rank_that_is_late_and_one_that_waits_for_it_name_the_same_step(tmp_path):
+    def ranks_steps(rank, stalled):
+        rows = made_up([TRAIN, WAIT] * 6, stalled, [TRAIN, WAIT] * 6)
+        return steps_of(tmp_path / str(rank), rows, rank=rank)
+
+    late, waiting = (
+        ranks_steps(0, [900.0, TRAIN, WAIT]),
+        ranks_steps(1, [FORWARD, BACKWARD, 900.0, OPTIMIZER, WAIT]),
+    )
+    assert late["slowest"] == waiting["slowest"] == 7
+    assert late["max_ns"] == pytest.approx(waiting["max_ns"], rel=0.001)
+
+
+def test_a_last_step_that_a_kernel_held_up_is_not_taken_for_shutdown(tmp_path):
+    writer = Writer().open(1)
+    for launch in range(120):
+        start = 1000 + launch * 10_000
+        writer.launch(f"k{launch % 12}", start, start + 500, 10**9 if launch == 119 else 5000)
+        if launch % 12 == 11:
+            writer.call(WAIT, start + 100, 6000)
+    steps = process_of(tmp_path, writer.close(2 * 10**9).exit(2 * 10**9))["steps"]
+    assert (steps["slowest"], steps["max_ns"] > 10**9) == (10, True)
 
 
 @pytest.mark.parametrize("name", ["plain", "accumulate", "ragged"])

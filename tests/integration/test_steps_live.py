@@ -12,9 +12,12 @@ from support.loops import BACKWARD, FORWARD, LAYER, OPTIMIZER, TRAIN, WAIT, made
 pytestmark = pytest.mark.real_time
 
 # Loops of few kernels, or beside another thread's, take longer to tell.
-LATEST_START = {"side-thread": 8, "one kernel ten times": 7}
+LATEST_START = {"side-thread": 8, "one kernel ten times": 7, "gan": 8}
+# The steps are cut elsewhere than the program marks them, which shows where their lengths vary.
+VARYING = ("side-thread", "gnn", "graph-attention", "mixture-decoding")
 # It waits only at every twentieth turn, and nothing else sets its two kernels apart from set-up.
 LIVE_PERIOD = {"stencil": 42}
+SIDE_BY_SIDE = 16
 OTHER_LOOP = [range(60, 75), WAIT]
 
 
@@ -25,14 +28,23 @@ def steady_three(lab, name):
 
 @pytest.fixture(scope="module")
 def replays(tmp_path_factory, request):
-    """Real time is mostly pauses, so all the chosen sequences run side by side."""
+    """Real time is mostly pauses, so the next few of the chosen sequences run side by side."""
     lab = Lab(tmp_path_factory.mktemp("replays"))
     names = [
         item.callspec.params["name"]
         for item in request.session.items
         if "replays" in item.fixturenames
     ]
-    yield {name: steady_three(lab, name) for name in names}
+    started = {}
+
+    def take(name):
+        for ahead in names[names.index(name) :][:SIDE_BY_SIDE] if name in names else [name]:
+            started[ahead] = started.get(ahead) or steady_three(lab, ahead)
+        if name in names:
+            names.remove(name)
+        return started.pop(name)
+
+    yield take
     for run in lab.runs:
         run.kill()
 
@@ -49,7 +61,7 @@ def spans(process):
 @pytest.mark.xdist_group("replays")
 @pytest.mark.parametrize("name", [*loops.REAL, *loops.MADE_UP])
 def test_steady_opens_early_in_the_loop_on_three_whole_steps_or_never(lab, replays, name):
-    rows, run = replays.pop(name, None) or steady_three(lab, name)
+    rows, run = replays(name)
     lab.runs.append(run)
     process, starts = finished(run), loops.step_starts(rows)
     if len(starts) == 1:
@@ -57,18 +69,39 @@ def test_steady_opens_early_in_the_loop_on_three_whole_steps_or_never(lab, repla
         assert f"steady never came: no loop was found in {starts[0]:,}" in process["warnings"][0]
         return
     *earlier, window = process["windows"]
-    assert [each["set_up"] for each in earlier] == [True] * (name == "side-thread")
+    assert all(each["set_up"] for each in earlier) and not window["set_up"]
+    assert len(earlier) <= (2 if name in loops.REAL else 0)
     step = bisect.bisect_left(starts, window["first_launch"])
     assert name in LIVE_PERIOD or 2 <= step <= LATEST_START.get(name, 6)
     assert (process["steps"]["count"], lacks(process), run.stderr) == (3, [], "")
-    if name in ("lengths vary", "busy thread"):
-        assert window["launches"] == starts[step + 2] - starts[step - 1]
-    elif name == "side-thread":
-        assert window["launches"] == pytest.approx(3 * loops.true_period(rows), abs=12)
-    else:
-        period = LIVE_PERIOD.get(name, loops.true_period(rows))
-        assert (window["launches"], process["steps"]["launches_per_step"]) == (3 * period, period)
-        assert process["steps"]["micro_batches"] == loops.REAL.get(name, 1)
+    three = 3 * LIVE_PERIOD[name] if name in LIVE_PERIOD else starts[step + 2] - starts[step - 1]
+    assert window["launches"] == pytest.approx(three, rel=0.04 if name in VARYING else 0)
+    if three == 3 * loops.true_period(rows) and name not in VARYING:
+        assert process["steps"]["launches_per_step"] == loops.true_period(rows)
+    if name != "sharpness":
+        assert process["steps"]["micro_batches"] == loops.MICRO_BATCHES.get(name, 1)
+
+
+def test_a_window_on_an_inner_loop_is_marked_and_steady_arms_again(lab):
+    run = replay(lab, made_up(loops.NESTED * 10), start="steady", stop="step:3")
+    process = finished(run)
+    assert [(each["set_up"], each["inner"], each["launches"]) for each in process["windows"]] == [
+        (True, True, 36),
+        (False, False, 3 * 331),
+    ]
+    assert process["steps"]["levels"] == [{"turns": 20, "launches": 12}]
+    assert "steady -> step:3 (inner loop)" in lab.cushim("report", run.output).stdout
+
+
+def test_steps_have_their_number_in_the_loop_wherever_the_window_opens(lab):
+    rows = made_up(
+        [[FORWARD, 200.0 * (step == 12), BACKWARD, OPTIMIZER, WAIT] for step in range(1, 20)]
+    )
+    for first in (9, 11):
+        run = replay(lab, rows, start=f"step:{first}", stop="step:5")
+        steps = finished(run)["steps"]
+        assert (steps["slowest"], steps["slowest_in_loop"]) == (13 - first, 12)
+    assert "is step 2 (step 12 of the loop)" in lab.cushim("report", run.output).stdout
 
 
 @pytest.mark.parametrize(

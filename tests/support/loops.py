@@ -18,15 +18,9 @@ WAIT, UPLOAD, DOWNLOAD = "cuStreamSynchronize", "cuMemcpyHtoDAsync_v2", "cuMemcp
 # From this number on, a kernel has an optimizer's name, as in tools/record_loop.py and replay.c.
 UPDATE = 60_000
 _KINDS = {"cuLaunch": 1, "GraphLaunch": 2, "Memcpy": 3, "Memset": 4, "Synchronize": 5}
-# Each with its micro-batches per step.
-REAL = {
-    **dict.fromkeys(("plain", "ragged", "generate", "resnet", "sampling", "prompts", "jax"), 1),
-    **dict.fromkeys(("trainer", "trainer-evaluate", "lightning", "compiled", "autotuned"), 1),
-    "side-thread": 1,
-    "stencil": 1,
-    "accumulate": 4,
-    "trainer-accumulate": 3,
-}
+REAL = sorted(path.name.removesuffix(".tsv.gz") for path in FOLDER.glob("*.tsv.gz"))
+# Sharpness-aware training makes two whole passes for each update, which nothing tells from these.
+MICRO_BATCHES = {"accumulate": 4, "trainer-accumulate": 3, "sharpness": 2}
 
 
 def kind_of(call):
@@ -49,8 +43,12 @@ def step_starts(rows):
     return [*starts, launches]
 
 
+def true_lengths(rows):
+    return [b - a for a, b in itertools.pairwise(step_starts(rows))]
+
+
 def true_period(rows):
-    return statistics.median_low(b - a for a, b in itertools.pairwise(step_starts(rows)))
+    return statistics.median_low(true_lengths(rows))
 
 
 def made_up(*parts, pace=0.005):
@@ -102,6 +100,8 @@ BACKWARD = [6, 7, [20, 21, 22, 23, 21, 24, 25, 26, 27, 21] * 6, 8]
 OPTIMIZER = [30, 31, 32, 33, 34]
 TRAIN = [FORWARD, BACKWARD, OPTIMIZER]
 LOADING = [UPLOAD, WAIT, 40] * 200
+EXPERT = [*range(100, 112), DOWNLOAD, WAIT]
+NESTED = [1, 2, 3, EXPERT * 20, range(120, 140), BACKWARD, OPTIMIZER, WAIT]
 TUNING = [[[50, 51, kernel, WAIT]] * 4 for kernel in range(52, 80)]
 
 
@@ -177,9 +177,9 @@ def name_of(kernel):
     return f"{'optimizer' if kernel >= UPDATE else 'kernel'}_{kernel}"
 
 
-def recorded(rows, name=name_of, lag=0, duration=1000):
+def recorded(rows, name=name_of, lag=0, duration=1000, **process):
     """A writer that holds the sequence in one window. Without `name`, CUPTI was not tracing."""
-    writer = _Writer().open(1)
+    writer = _Writer(**process).open(1)
     calls, kernels, launches, gpu_free = {}, [], 0, 0
     for correlation, (clock, call, kernel, thread) in enumerate(rows, 1):
         start, kind = 1000 + round(clock * 1e6), kind_of(call)

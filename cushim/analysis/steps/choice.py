@@ -120,6 +120,16 @@ def choose_unnamed(sequence: Sequence) -> Choice | None:
     return Choice(step, step, telling=False) if step else None
 
 
+def comes_in_bursts(sequence: Sequence, cycle: Cycle) -> bool:
+    """One kernel alone has no order that shows a step, so regular waits have the last word."""
+    if cycle.period > 1:
+        return False
+    waited = np.flatnonzero(sequence.preceded()[cycle.begins[0] + 1 : cycle.ends[-1] + 2] & 1)
+    gaps = np.diff(waited)
+    burst = median(gaps) if len(gaps) else 0
+    return burst > 1 and bool(np.mean(gaps == burst) > _REGULAR_SHARE)
+
+
 def _exact_turns(cycle: Cycle) -> int:
     return int(np.count_nonzero(cycle.ends - cycle.begins == cycle.period))
 

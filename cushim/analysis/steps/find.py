@@ -9,6 +9,7 @@ from cushim.analysis.steps.choice import (
     Choice,
     choose,
     choose_unnamed,
+    comes_in_bursts,
     may_tell,
 )
 from cushim.analysis.steps.counted import doubt_of_windows, loop_numbers, windows_left_out
@@ -144,6 +145,10 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
     if choice and choice.telling:
         return _follow_outermost(sequence, sample, choice)
     other = choose(sample.in_pairs(), named=False)
+    if not choice or comes_in_bursts(sample, choice.step):
+        choice = None
+        if not other or other.step.period == 1:
+            other = choose_unnamed(sample.in_pairs())
     if other and (not choice or other.step.period > OUTER_PERIOD_RATIO * choice.step.period):
         return _follow_outermost(sequence, sample, other, in_pairs=True)
     threads = sample.recording.calls.thread
