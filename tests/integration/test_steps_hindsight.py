@@ -59,7 +59,7 @@ def test_ten_launches_of_one_kernel_and_a_wait_are_never_ten_steps(tmp_path, pac
 
 def test_a_shape_that_adds_a_launch_to_an_early_step_loses_no_step(tmp_path):
     def step(*extra):
-        return [10, extra, LAYER[1:], LAYER * 3, 4, 5, BACKWARD, OPTIMIZER, WAIT]
+        return [10, *extra, LAYER[1:], LAYER * 3, 4, 5, BACKWARD, OPTIMIZER, WAIT]
 
     steps = steps_of(tmp_path, made_up(step() * 2, step(99), step() * 9))
     assert (steps["count"], steps["launches_outside"]) == (12, 0)
