@@ -62,7 +62,7 @@ def _without_shutdown(recording: Recording, steps: Steps, times: Column, chosen:
     Otherwise that step is cut short, or it takes in whatever the program does after its loop.
     """
     counted = np.array([(each.stop or "").startswith("step:") for each in recording.windows])
-    stalled = steps.began_late | _has_a_stuck_kernel(recording, steps, times)
+    stalled = steps.began_late | _has_a_stuck_kernel(recording, steps, times[chosen])
     open_ended = (is_last(steps) & ~counted[steps.window] & ~stalled)[chosen]
     others: Column = chosen[~open_ended]
     if len(others) >= ENOUGH_STEPS:
