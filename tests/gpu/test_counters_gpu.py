@@ -9,6 +9,7 @@ import pytest
 from cushim.recording.counters import counters_of
 from cushim.recording.find import find
 from cushim.recording.read import read
+from support.lab import lacks
 
 PHASES = Path(__file__).parent / "programs" / "phases.py"
 TRAIN = Path(__file__).parents[2] / "examples" / "train.py"
@@ -71,7 +72,7 @@ def test_training_gives_counters_a_trace_and_the_same_loss(gpu):
         options = ["--measure", "gpu,counters", "--sample-rate", str(rate)]
         run = gpu.wrap(*command, options=options, timeout=120)
         print(run.stderr)
-        assert (run.status, run.stdout, run.process["warnings"]) == (0, bare.stdout, []), run
+        assert (run.status, run.stdout, lacks(run.process)) == (0, bare.stdout, []), run
         assert sum(run.kernels.values()) > 1000
         (device,) = run.process["counters"]
         total = device["total"]

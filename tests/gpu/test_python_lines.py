@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support.lab import lacks
+
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "train.py"
 LAST_OF_STEP = "        optimizer.zero_grad()\n"
 STEPS = 12
@@ -18,7 +20,7 @@ def test_the_examples_gpu_time_has_lines_and_a_planted_item_is_named(gpu):
     program.write_text(f"{before}{LAST_OF_STEP}        loss.item()\n{after}")
     options = ["--measure", "gpu,python"]
     run = gpu.wrap(sys.executable, program, "--steps", STEPS, options=options, timeout=180)
-    assert (run.status, run.process["warnings"]) == (0, []), run
+    assert (run.status, lacks(run.process)) == (0, []), run
 
     python = run.process["python"]
     own = {row["text"]: row for row in python["lines"] if row["own"]}

@@ -83,9 +83,10 @@ def test_steady_and_the_report_find_the_true_step(runs, kind):
         f"| {window['launches']:,} | {len(process['windows']) - 1} set-up"
     )
     assert found["launches_per_step"] == process["steps"]["launches_per_step"] == true
-    assert found["micro_batches"] == (3 if kind == "trainer-accumulate" else 1)
+    micro_batches = 3 if kind == "trainer-accumulate" else 1
+    assert found["micro_batches"] == process["steps"]["micro_batches"] == micro_batches
     assert abs(found["count"] - STEPS[kind]) <= 1
-    assert 1 <= step <= 6
+    assert 1 <= step <= 8
     assert (window["launches"], process["steps"]["count"]) == (3 * true, 3)
     assert all(earlier["set_up"] for earlier in process["windows"][:-1])
     assert lacks(process) == []

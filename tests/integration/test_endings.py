@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support.lab import wait_for
+from support.lab import lacks, wait_for
 from support.scripted import (
     check_clean,
     command,
@@ -27,7 +27,7 @@ LONG = 40_000_000  # microseconds: longer than any test waits
 def test_an_exit_keeps_its_status_and_the_work_still_queued(lab, place, ending):
     run = measure(lab, place, f"launch a 20 5000; {ending}")
     assert (run.status, run.stderr, run.kernels) == (3, "", {"a": 20})
-    assert (run.process["complete"], run.process["warnings"]) == (True, [])
+    assert (run.process["complete"], lacks(run.process)) == (True, [])
 
 
 @everywhere

@@ -28,9 +28,7 @@ def test_a_real_loop_has_its_true_period(tmp_path, name):
     rows = loops.real(name)
     starts = loops.step_starts(rows)
     steps = steps_of(tmp_path, rows)
-    # Where lengths vary, the median depends a little on where the steps are cut.
-    slack = 0.01 if name == "mixture-decoding" else 0
-    assert steps["launches_per_step"] == pytest.approx(loops.true_period(rows), rel=slack)
+    assert steps["launches_per_step"] == loops.true_period(rows)
     assert len(starts) - 3 <= steps["count"] <= len(starts)
     assert steps["micro_batches"] == loops.MICRO_BATCHES.get(name, 1)
     assert steps["warm_up"] <= 4
@@ -41,6 +39,7 @@ def test_a_real_loop_has_its_true_period(tmp_path, name):
     [
         ("rollouts", "14 steps, each with 16 turns of 241 launches, each with 4 turns of 40"),
         ("gnn", "40 steps, each with 4 turns of 35 launches\n"),
+        ("gan", "13 steps, each with 5 turns of 225 launches"),
         ("plain", "24 steps, each with 8 turns of 76 launches\n"),
     ],
 )
@@ -155,6 +154,14 @@ def test_frequent_logging_is_no_optimizer_where_each_step_has_one(tmp_path):
     rows = made_up([[TRAIN, WAIT] * 4, 41, 42, 43, 44, 45] * 6)
     steps = steps_of(tmp_path, rows, name=lambda k: "fused_adam" if k == 30 else f"k{k}")
     assert steps["launches_per_step"] == 145
+
+
+@pytest.mark.parametrize("functor", ["LpNormFunctor", "BinaryOpScalarTensorFunctor"])
+def test_clipping_each_examples_gradient_is_no_update(tmp_path, functor):
+    names = {29: f"multi_tensor_apply_kernel<{functor}>", 30: "multi_tensor_apply_kernel<Sgd>"}
+    rows = made_up([[FORWARD, BACKWARD, 29, WAIT] * 12, 30] * 5)
+    steps = steps_of(tmp_path, rows, name=lambda k: names.get(k, f"k{k}"))
+    assert (steps["launches_per_step"], steps["micro_batches"]) == (12 * 141 + 1, 12)
 
 
 def test_evaluation_is_in_no_step(tmp_path):

@@ -78,8 +78,7 @@ def test_steady_opens_early_in_the_loop_on_three_whole_steps_or_never(lab, repla
     assert window["launches"] == pytest.approx(three, rel=0.04 if name in VARYING else 0)
     if three == 3 * loops.true_period(rows) and name not in VARYING:
         assert process["steps"]["launches_per_step"] == loops.true_period(rows)
-    if name != "sharpness":
-        assert process["steps"]["micro_batches"] == loops.MICRO_BATCHES.get(name, 1)
+    assert process["steps"]["micro_batches"] == loops.MICRO_BATCHES.get(name, 1)
 
 
 def test_a_window_on_an_inner_loop_is_marked_and_steady_arms_again(lab):
@@ -200,6 +199,15 @@ def test_steady_waits_for_the_optimizer_where_gradients_are_added_up(lab, size):
     assert spans(process) == [(2 * period + 1, 3 * period)]
 
 
+@pytest.mark.parametrize("thread", [0, 1])
+@pytest.mark.parametrize("size", [3, 4, 32])
+def test_equal_micro_batches_are_counted_once_an_optimizer_has_shown_the_step(lab, size, thread):
+    micro_batch = [FORWARD, [(kernel, thread) for kernel in range(20, 40)], WAIT]
+    rows = made_up([micro_batch * size, range(loops.UPDATE, loops.UPDATE + 5)] * 12)
+    steps = finished(replay(lab, rows, start="steady", stop="step:3"))["steps"]
+    assert (steps["launches_per_step"], steps["micro_batches"]) == (size * 97 + 5, size)
+
+
 @pytest.mark.parametrize("stop", ["step:3", "exit"])
 def test_a_loop_that_proves_to_be_set_up_arms_steady_again(every_lab, stop):
     rows = made_up([OTHER_LOOP, 1.0] * 10, [TRAIN, WAIT, 10.0] * 60)
@@ -248,7 +256,7 @@ def test_one_stall_in_500_steps_is_in_the_recording(every_lab):
     assert sum(run.kernels.values()) == 2 * 145
     assert (process["steps"]["count"], process["steps"]["slowest"]) == (11, 9)
     assert process["devices"][0]["span_ns"] < 1e9
-    assert (process["complete"], process["warnings"], run.stderr) == (True, [], "")
+    assert (process["complete"], lacks(process), run.stderr) == (True, [], "")
     assert (
         "Slow step 300 (window 1): 2."
         in every_lab.but(sanitizer=None).cushim("report", run.output).stdout

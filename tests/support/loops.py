@@ -20,7 +20,7 @@ UPDATE = 60_000
 _KINDS = {"cuLaunch": 1, "GraphLaunch": 2, "Memcpy": 3, "Memset": 4, "Synchronize": 5}
 REAL = sorted(path.name.removesuffix(".tsv.gz") for path in FOLDER.glob("*.tsv.gz"))
 # Sharpness-aware training makes two whole passes for each update, which nothing tells from these.
-MICRO_BATCHES = {"accumulate": 4, "trainer-accumulate": 3, "sharpness": 2}
+MICRO_BATCHES = {"accumulate": 4, "trainer-accumulate": 3, "private": 12, "sharpness": 2}
 
 
 def kind_of(call):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cushim.launch.remote import peers_of, survey
-from support.lab import wait_for
+from support.lab import lacks, wait_for
 from support.paths import PROGRAMS
 
 SOURCE = PROGRAMS / "script.c"
@@ -50,7 +50,7 @@ def check_clean(run, kernels_run):
     """The program was unharmed, and nobody had anything to warn of."""
     assert (run.status, ran(run)) == (0, kernels_run), run
     assert "cushim[" not in run.stderr, run
-    assert (run.process["complete"], run.process["warnings"]) == (True, []), run
+    assert (run.process["complete"], lacks(run.process)) == (True, []), run
 
 
 def windows(run):

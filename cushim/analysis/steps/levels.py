@@ -21,7 +21,7 @@ def levels_in(tokens: Column) -> list[Level]:
     while len(levels) < _MAX_LEVELS and (at := _main_loop(tokens)) is not None:
         levels.append(Level(turns=len(at), launches=median(np.diff(at))))
         middle = (len(at) - 1) // 2
-        tokens = tokens[at[middle] : at[middle + 1]]
+        tokens = tokens.take(np.arange(at[middle], at[middle + 1]), mode="wrap")
     return levels
 
 
@@ -29,7 +29,7 @@ def _main_loop(tokens: Column) -> Column | None:
     order = np.argsort(tokens, kind="stable")
     runs: dict[tuple[int, int], list[Column]] = {}
     for at in np.split(order, np.flatnonzero(np.diff(tokens[order])) + 1):
-        if len(at) >= _FEWEST_TURNS and len(run := _longest_run(at)) >= _FEWEST_TURNS:
+        if len(at) >= _FEWEST_TURNS and len(run := _longest_run(at, len(tokens))) >= _FEWEST_TURNS:
             period = median(np.diff(run))
             if INNER_SPAN_DIVISOR * len(run) * period >= len(tokens):
                 runs.setdefault((period, len(run)), []).append(run)
@@ -42,7 +42,10 @@ def _main_loop(tokens: Column) -> Column | None:
     )[0]
 
 
-def _longest_run(at: Column) -> Column:
+def _longest_run(at: Column, size: int) -> Column:
+    """The launches may have been cut in the middle of a run, which then goes on at their start."""
+    first = int(np.diff(at, prepend=at[-1] - size).argmax())
+    at = np.append(at[first:], at[:first] + size)
     gaps = np.diff(at)
     runs = np.split(at, np.flatnonzero(~similar(gaps, median(gaps))) + 1)
     run = max(runs, key=len)

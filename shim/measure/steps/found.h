@@ -10,11 +10,12 @@ struct loop {
     uint32_t kernels;
     uint32_t period;
     uint32_t micro_batches;
-    uint64_t step;       /* The number of the step in progress, from 1. */
-    uint64_t step_start; /* The position of that step's first launch. */
-    uint32_t inside;     /* The set of earlier loops that lie inside it; see outer.h. */
-    bool may_vary;       /* It was found by the order of its kernels, whatever its lengths. */
-    bool has_optimizer;  /* Each turn, as it was found, has one. So they are no micro-batches. */
+    uint32_t inner_micro_batches; /* in one turn, if the loop was found around another */
+    uint64_t step;                /* The number of the step in progress, from 1. */
+    uint64_t step_start;          /* The position of that step's first launch. */
+    uint32_t inside;              /* The set of earlier loops that lie inside it; see outer.h. */
+    bool may_vary;      /* It was found by the order of its kernels, whatever its lengths. */
+    bool has_optimizer; /* Each turn, as it was found, has one. So they are no micro-batches. */
     bool graph;
     bool hands_over;
     bool resumed;      /* It is an earlier loop, which goes on after an interlude. */

@@ -111,6 +111,7 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
             .kernels = survey->kernels,
             .period = period,
             .micro_batches = 1,
+            .inner_micro_batches = 1,
             .step = steps_before + turns,
             .graph = survey->graph,
             .has_optimizer = survey->has_optimizer,
@@ -199,12 +200,14 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
 /* The loop so far may be only a part of the step: its layers, experts, images or tokens. */
 __attribute__((noinline)) static bool consider_outer(struct recurrence *candidate)
 {
-    if (!spend(&surveyed_outside) || !outer_is_step(candidate, &signs)) {
+    uint32_t micro_batches = spend(&surveyed_outside) ? outer_judge(candidate, &signs) : 0;
+    if (!micro_batches) {
         return false;
     }
     struct survey survey = survey_outer_turn(candidate, &signs, outer_is_landmark);
     adopt(candidate, &survey, false, outer_is_landmark);
     loop.may_vary = true;
+    loop.inner_micro_batches = micro_batches;
     loop.undecided_until = 0;
     loop.step = survey.turns;
     return true;
@@ -313,6 +316,7 @@ static void note_update(void)
         signs.update_gap = gap;
         gap_ended = position;
     }
+    signs.first_update = signs.update ? signs.first_update : position;
     signs.update = position;
 }
 

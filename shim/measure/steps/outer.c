@@ -67,13 +67,26 @@ static const struct inner *richest_loop_since(uint64_t start)
     return richest;
 }
 
-bool outer_is_step(const struct recurrence *candidate, const struct signs *signs)
+/* Turns with a backward pass each, to which the cycle adds only an update, are micro-batches. */
+static uint32_t count_micro_batches(const struct inner_turn *inner, const struct outer_turn *outer)
+{
+    if (!outer->own_optimizers || inner->has_optimizer || outer->own_elsewhere >= FEW_LAUNCHES) {
+        return 1;
+    }
+    if (inner->hand_overs) {
+        return outer->hand_overs > inner->hand_overs ? outer->hand_overs / inner->hand_overs : 1;
+    }
+    bool adds_little = 3 * outer->own_kernels < inner->kernels;
+    return adds_little ? (outer->launches + inner->launches / 2) / inner->launches : 1;
+}
+
+uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs)
 {
     uint64_t middle = candidate->last - candidate->gap;
     const struct inner *inner = richest_loop_since(middle);
     if (!inner || !is_much_longer(candidate->gap, inner->turn.launches) ||
         !is_much_longer(candidate->gap_before, inner->turn.launches)) {
-        return false;
+        return 0;
     }
     struct outer_turn turn = {
         .launches = candidate->gap,
@@ -107,5 +120,6 @@ bool outer_is_step(const struct recurrence *candidate, const struct signs *signs
     bool no_fluke = candidate->count > 3 ? turn.own_landmarks >= MANY_LANDMARKS || !changed
                                          : turn.own_landmarks >= MANY_LANDMARKS &&
                                                SAME_KERNELS_DIVISOR * changed <= turn.own_kernels;
-    return is_cycle && no_fluke && cushim_outer_is_step(&inner->turn, &turn);
+    bool is_step = is_cycle && no_fluke && cushim_outer_is_step(&inner->turn, &turn);
+    return is_step ? count_micro_batches(&inner->turn, &turn) : 0;
 }

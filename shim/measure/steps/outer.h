@@ -25,7 +25,7 @@ static inline uint32_t outer_elsewhere(const struct recurrence *kernel, uint32_t
  * them, and returns the set of earlier loops that lie inside this one. */
 uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn, uint32_t thread);
 
-/* The candidate has just been launched, for at least the third time. Returns whether its last turn
- * is the step. */
-bool outer_is_step(const struct recurrence *candidate, const struct signs *signs);
+/* The candidate has just been launched, for at least the third time. If its last turn is the
+ * step, this returns how many micro-batches that has, and otherwise 0. */
+uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs);
 landmark_test outer_is_landmark;

@@ -223,7 +223,8 @@ __attribute__((noinline)) static void begin_step(struct cushim_call *call, enum 
     if (boundary != BOUNDARY_STEP && (window_current || loop_events++ < MAX_LOOP_EVENTS)) {
         EVENT("loop", NUMBER("loop", loop.number), NUMBER("time_ns", now()),
               NUMBER("step", loop.step), NUMBER("launches_per_step", loop.period),
-              NUMBER("micro_batches", loop.has_optimizer ? 1 : loop.micro_batches));
+              NUMBER("micro_batches",
+                     loop.has_optimizer ? loop.inner_micro_batches : loop.micro_batches));
     }
     uint64_t slow_time = config.of_kind[TRIGGER_SLOW_STEP] ? slow_time_step(boundary) : 0;
     pace_note_step(boundary);

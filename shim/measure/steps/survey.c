@@ -66,7 +66,8 @@ static bool in_backward_pass(const struct recurrence *candidate, const struct si
 
 static bool updates_in_each_turn(const struct recurrence *candidate, const struct signs *signs)
 {
-    return signs->update > candidate->last - candidate->gap &&
+    uint64_t start = candidate->last - candidate->gap;
+    return signs->update > start && signs->first_update <= start &&
            2 * signs->update_gap < OUTER_PERIOD_HALVES * (uint64_t)candidate->gap;
 }
 

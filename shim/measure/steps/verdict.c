@@ -19,14 +19,22 @@
 /* There is a graph for what precedes the loops, for a second loop, and for what follows each. */
 #define GRAPHS_OF_A_STEP 4
 
-bool cushim_names_optimizer(const char *kernel)
+static bool has_any(const char *name, const char *const *words, size_t count)
 {
-    static const char *const words[] = {"multi_tensor_apply", "adam", "sgd", "optimizer"};
     bool found = false;
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        found = found || strcasestr(kernel, words[i]);
+    for (size_t i = 0; i < count; i++) {
+        found = found || strcasestr(name, words[i]);
     }
     return found;
+}
+
+bool cushim_names_optimizer(const char *kernel)
+{
+    static const char *const updates[] = {"multi_tensor_apply", "adam", "sgd", "optimizer"};
+    /* These measure, clip and unscale gradients, which may happen in any turn. */
+    static const char *const helpers[] = {"NormFunctor", "ScalarTensorFunctor", "unscale"};
+    return has_any(kernel, updates, COUNT_OF(updates)) &&
+           !has_any(kernel, helpers, COUNT_OF(helpers));
 }
 
 /* Evaluation has no backward pass, and a batch of another shape has much the usual one. */
