@@ -94,6 +94,16 @@ def _ragged():
     )
 
 
+def _of_any_length():
+    lengths = [9, 30, 12, 40, 8, 25, 10, 36, 7, 28, 11, 39, 9]
+    return made_up(
+        [
+            ["step", 1, 2, 3, [60, 61, 62] * n, range(70, 78), range(UPDATE, UPDATE + 5), WAIT]
+            for n in lengths
+        ]
+    )
+
+
 LAYER = [10, 11, 12, 13, 14, 12, 10, 15, 16, 17, 18, 12]
 FORWARD = [1, 2, 3, LAYER * 6, 4, 5]
 BACKWARD = [6, 7, [20, 21, 22, 23, 21, 24, 25, 26, 27, 21] * 6, 8]
@@ -127,6 +137,7 @@ MADE_UP = {
         79,
     ),
     "lengths vary": (_ragged, range(151, 158)),
+    "lengths vary widely": (_of_any_length, range(37, 137)),
     "busy thread": (_with_a_busy_thread, range(145, 545)),
     "small solver": (lambda: made_up(_steps(60, 1, 2, 3, DOWNLOAD, WAIT)), 3),
     "one kernel ten times": (lambda: made_up(_steps(40, [1] * 10, WAIT)), 10),

@@ -161,7 +161,13 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
             cuts = _follow(launches, other)
             ends = chosen[np.minimum(cuts.ends, len(chosen) - 1)] + (cuts.ends == len(chosen))
             return replace(_whole(sequence, chosen[cuts.begins], ends), telling=True)
-    return _follow_outermost(sequence, sample, choice) if choice else None
+    if choice:
+        return _follow_outermost(sequence, sample, choice)
+    # Each batch may have another length, so that no kernel comes back at one distance.
+    varying = cycle_around(sample, sample.call[:0], sample.call[:0])
+    if varying is None:
+        return None
+    return _follow(sequence, Choice(varying, varying, telling=True), may_vary=True)
 
 
 def _follow_outermost(

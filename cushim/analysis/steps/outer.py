@@ -31,6 +31,8 @@ def cycle_around(
 ) -> Cycle | None:
     """The shortest cycle, if any, that is the step rather than the loop with these turns.
 
+    With no turns, it finds a step that is known only by its update.
+
     A cycle of `sequence.in_pairs()` has no kernel of its own, and so must repeat exactly.
     """
     inner, members, thread = _describe(sequence, begins, ends)
@@ -44,6 +46,7 @@ def cycle_around(
         token: order[stops[token] - counts[token] : stops[token]]
         for token in np.flatnonzero(counts >= 3 + in_pairs).tolist()
         if in_pairs or token not in members
+        if inner.kernels or count_optimizers(sequence, np.array([token]))
     }
     candidates = (
         (token, at)
@@ -87,6 +90,8 @@ def _hand_overs(threads: Column) -> int:
 
 def _describe(sequence: Sequence, begins: Column, ends: Column) -> tuple[InnerTurn, Column, int]:
     """A usual turn, its kernels, and the thread that begins it."""
+    if not len(begins):
+        return InnerTurn(1, 0, 0, False, False, 0, 0, False), begins, 0
     period = median(ends - begins)
     usual = np.argsort(np.abs(ends - begins - period), kind="stable")[: (len(begins) + 1) // 2]
     turns = [slice(begins[turn], ends[turn]) for turn in _spread(np.sort(usual))]
@@ -115,7 +120,7 @@ def _outer_turn(
 ) -> OuterTurn | None:
     """The candidate's turn after the one that begins `at[first]`, if the two are of one cycle."""
     start, middle, end = at[first : first + 3].tolist()
-    size = int(sequence.token[start:end].max(initial=members.max())) + 1
+    size = int(sequence.token[start:end].max(initial=members.max(initial=0))) + 1
     before = np.bincount(sequence.token[start:middle], minlength=size)
     after = np.bincount(sequence.token[middle:end], minlength=size)
     own = (before > 0) & (after > 0)

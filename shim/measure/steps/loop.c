@@ -126,11 +126,14 @@ static void adopt(struct recurrence *candidate, const struct survey *survey, boo
     }
     survey_assign(candidate, survey, loop.number, is_landmark);
     lead_thread = lead->thread_last.thread;
+    /* They come in pairs, but one is counted a few launches late, and so perhaps in the next turn.
+     */
+    uint32_t hand_overs = candidate->in_gap.hand_overs;
     usual_turn = (struct inner_turn){
         .waits = candidate->in_gap.waits,
         .has_graph = survey->graph,
         .has_layers = survey->has_layers,
-        .hand_overs = candidate->in_gap.hand_overs,
+        .hand_overs = hand_overs == 1 ? 2 : hand_overs & ~1U,
         .elsewhere = outer_elsewhere(candidate, lead_thread),
         .has_optimizer = survey->has_optimizer,
     };
@@ -198,9 +201,9 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
 }
 
 /* The loop so far may be only a part of the step: its layers, experts, images or tokens. */
-__attribute__((noinline)) static bool consider_outer(struct recurrence *candidate)
+__attribute__((noinline)) static bool consider_outer(struct recurrence *candidate, bool alone)
 {
-    uint32_t micro_batches = spend(&surveyed_outside) ? outer_judge(candidate, &signs) : 0;
+    uint32_t micro_batches = spend(&surveyed_outside) ? outer_judge(candidate, &signs, alone) : 0;
     if (!micro_batches) {
         return false;
     }
@@ -213,6 +216,14 @@ __attribute__((noinline)) static bool consider_outer(struct recurrence *candidat
     return true;
 }
 
+/* Its gaps may be too unlike to make a streak, as when each batch has another length. */
+static inline bool may_lead_varying_loop(const struct recurrence *kernel, uint32_t shorter_gap)
+{
+    return kernel->is_optimizer && shorter_gap >= RICH_KERNELS &&
+           kernel->count > FIRST_STREAK + 1 && kernel->streak < FIRST_STREAK &&
+           loop.evidence < EVIDENCE_TELLS && is_lost(kernel->gap);
+}
+
 static void come_back(struct recurrence *kernel, struct in_thread in_thread)
 {
     uint32_t streak = recurrence_update(kernel, search.launches, in_thread, signs.telling);
@@ -220,9 +231,11 @@ static void come_back(struct recurrence *kernel, struct in_thread in_thread)
                                     signs.tally.hand_overs - kernel->so_far.hand_overs};
     kernel->so_far = signs.tally;
     uint32_t shorter = kernel->gap < kernel->gap_before ? kernel->gap : kernel->gap_before;
-    if (loop.number && (!kernel->is_pair || (loop.hands_over && kernel->exact >= FIRST_STREAK)) &&
-        2 * (uint64_t)shorter >= OUTER_PERIOD_HALVES * (uint64_t)loop.period &&
-        consider_outer(kernel)) {
+    bool around = loop.number &&
+                  (!kernel->is_pair || (loop.hands_over && kernel->exact >= FIRST_STREAK)) &&
+                  2 * (uint64_t)shorter >= OUTER_PERIOD_HALVES * (uint64_t)loop.period;
+    bool alone = may_lead_varying_loop(kernel, shorter);
+    if ((around || alone) && consider_outer(kernel, alone)) {
         return;
     }
     bool due = streak >= FIRST_STREAK &&

@@ -80,10 +80,13 @@ static uint32_t count_micro_batches(const struct inner_turn *inner, const struct
     return adds_little ? (outer->launches + inner->launches / 2) / inner->launches : 1;
 }
 
-uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs)
+uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs, bool alone)
 {
     uint64_t middle = candidate->last - candidate->gap;
     const struct inner *inner = richest_loop_since(middle);
+    uint32_t inner_bit = inner ? bit_of_loop((uint32_t)(inner - inners)) : 0;
+    static const struct inner none = {.turn.launches = 1};
+    inner = inner || !alone ? inner : &none;
     if (!inner || !is_much_longer(candidate->gap, inner->turn.launches) ||
         !is_much_longer(candidate->gap_before, inner->turn.launches)) {
         return 0;
@@ -103,7 +106,7 @@ uint32_t outer_judge(const struct recurrence *candidate, const struct signs *sig
         kernels += kernel->last > middle;
         if (kernel->last <= middle || kernel->first > middle) {
             changed++;
-        } else if (!(kernel->loops & bit_of_loop((uint32_t)(inner - inners)))) {
+        } else if (!(kernel->loops & inner_bit)) {
             bool is_landmark = outer_is_landmark(kernel, candidate);
             turn.own_kernels++;
             turn.own_landmarks += is_landmark;

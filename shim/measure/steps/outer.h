@@ -26,6 +26,7 @@ static inline uint32_t outer_elsewhere(const struct recurrence *kernel, uint32_t
 uint32_t outer_remember(uint32_t number, uint64_t start, struct inner_turn turn, uint32_t thread);
 
 /* The candidate has just been launched, for at least the third time. If its last turn is the
- * step, this returns how many micro-batches that has, and otherwise 0. */
-uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs);
+ * step, this returns how many micro-batches that has, and otherwise 0. With `alone`, the
+ * turn need not hold a loop that was found before. */
+uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs, bool alone);
 landmark_test outer_is_landmark;

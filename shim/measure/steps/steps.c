@@ -134,8 +134,9 @@ static void stop_if_due(bool inside_step)
             if (whole > trigger->count) {
                 warn("late-stop",
                      "%s had passed before the loop could be told, so the window has %" PRIu64
-                     " steps. Add --start steady.",
-                     trigger->text, whole);
+                     " steps.%s",
+                     trigger->text, whole,
+                     config.of_kind[TRIGGER_STEADY] ? "" : " Add --start steady.");
             }
             return;
         }

@@ -69,6 +69,10 @@ static bool is_compiled_step(const struct outer_turn *outer)
 
 bool cushim_outer_is_step(const struct inner_turn *inner, const struct outer_turn *outer)
 {
+    /* With no loop inside, and no steady length, only an update tells a step from chance. */
+    if (!inner->kernels) {
+        return outer->own_optimizers && outer->own_landmarks >= MANY_LANDMARKS;
+    }
     /* The cycle trains, and the loop does not. */
     if ((outer->own_optimizers && !inner->has_optimizer) ||
         (outer->own_elsewhere >= RICH_KERNELS && !inner->hand_overs)) {

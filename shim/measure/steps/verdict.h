@@ -8,7 +8,8 @@
 
 #include "base/proxy.h"
 
-/* What one turn of the inner loop holds. Every field has 32 bits, for ctypes' sake. */
+/* What one turn of the inner loop holds. It has no kernels if none was found. Every field has 32
+ * bits, for ctypes' sake. */
 struct inner_turn {
     uint32_t launches;
     uint32_t kernels;
