@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from support.fakes.build import EMULATOR
 from support.scripted import (
     check_clean,
     everywhere,
@@ -28,6 +29,8 @@ KNOWN = (
 ALL = {"warm": 10, "alpha": 6, READABLE_GEMM: 3, "beta": 5, "omega": 6}
 FROM_ALPHA = {name: count for name, count in ALL.items() if name != "warm"}
 
+needs_demangler = pytest.mark.skipif(bool(EMULATOR), reason="qemu cannot start the demangler")
+
 CASES = [
     ("", "", 1, ALL),
     ("context", "launch:3", 1, {"warm": 3}),
@@ -40,8 +43,8 @@ CASES = [
     ("call:cuLaunchKernel:10", "call:cuLaunchKernel:2", 10, {"warm": 1, "alpha": 1}),
     ("kernel:lph", "kernel:beta", 11, {"alpha": 4, READABLE_GEMM: 3, "beta": 1}),
     ("kernel:alpha:5", "kernel:omega:2", 23, {"alpha": 2, "omega": 2}),
-    ("kernel:b*a", "kernel:b?ta:5", 18, {"beta": 5}),
-    ("kernel:regex:^(om|xx)ega$:6", "", 30, {"omega": 1}),
+    pytest.param("kernel:b*a", "kernel:b?ta:5", 18, {"beta": 5}, marks=needs_demangler),
+    pytest.param("kernel:regex:^(om|xx)ega$:6", "", 30, {"omega": 1}, marks=needs_demangler),
     ("kernel:4gemm", "kernel:4gemm", 15, {READABLE_GEMM: 1}),
     ("nvtx:step", "nvtx:step", 11, {"alpha": 4, READABLE_GEMM: 3}),
     ("nvtx:inner@lib", "nvtx:inner", 15, {READABLE_GEMM: 3}),
@@ -60,6 +63,7 @@ def test_a_window_holds_exactly_its_kernels(lab, place, start, stop, first, kern
     assert [window[2:] for window in windows(run)] == [(first, sum(kernels.values()))]
 
 
+@needs_demangler
 @everywhere
 def test_a_kernel_is_matched_by_its_demangled_name(lab, place):
     run = measure(lab, place, KNOWN, start="kernel:ns::gemm<float>:2", stop="launch:2")
