@@ -67,6 +67,14 @@ int cushim_execute(char *const *words, char *const *environment)
     return errno;
 }
 
+static bool is_unit(const char *word)
+{
+    char amount[HEAD_BYTES] = "";
+    uint64_t unused;
+    return *word && !strpbrk(word, DIGITS) && append(amount, sizeof amount, "1 %s", word) &&
+           (parse_duration(amount, &unused) || parse_size(amount, &unused));
+}
+
 static void add_cure(const char *program, const char *shown, int error, char *text)
 {
     char path[PATH_MAX];
@@ -87,6 +95,9 @@ static void add_cure(const char *program, const char *shown, int error, char *te
         append(text, ERROR_BYTES,
                "To set a variable, put it before cushim, or write `env %.*s=... COMMAND`.",
                (int)name, program);
+    } else if (is_unit(program)) {
+        append(text, ERROR_BYTES, "If it is an option's unit, join it to the number, as in 30%s.",
+               shown);
     } else if (strpbrk(program, BLANKS)) {
         append(text, ERROR_BYTES,
                "It was given as one word. Leave out the quotes, or put `sh -c` before it.");

@@ -170,6 +170,23 @@ def test_evaluation_is_in_no_step(tmp_path):
     assert steps["max_ns"] == pytest.approx(steps["median_ns"], rel=0.02)
 
 
+def test_nor_is_evaluation_that_outweighs_training(tmp_path):
+    steps = steps_of(tmp_path, made_up([loops.UPDATING * 5, [FORWARD, WAIT] * 40] * 4))
+    assert (steps["count"], steps["launches_outside"]) == (20, 4 * 40 * 77)
+
+
+def test_forward_passes_of_a_varying_number_are_no_steps(tmp_path):
+    passes = [3, 1, 4, 2, 2, 4, 1, 3, 1, 1, 4, 2, 3, 1, 2, 4]
+    rows = made_up([[range(50, 60), FORWARD * (each - 1), loops.UPDATING] for each in passes])
+    assert steps_of(tmp_path, rows)["count"] == 16
+
+
+def test_a_servers_steps_are_its_graphs_and_not_the_stretches_between_prompts(tmp_path):
+    gaps = [4, 3, 5, 4, 2, 6, 4, 3, 5, 4] * 2
+    turns = [[FORWARD, 40, 41, 42, WAIT, [[-1 - n % 4, 40, 41, 42, WAIT] for n in range(gap)]] for gap in gaps]
+    assert steps_of(tmp_path, made_up(turns))["launches_per_step"] == 4
+
+
 def test_steps_are_found_from_calls_alone_where_they_are_exact(tmp_path):
     steps = steps_of(tmp_path / "a", loops.real("plain"), name=None)
     assert (steps["launches_per_step"], steps["typical"]) == (992, None)

@@ -146,14 +146,14 @@ def test_a_step_that_passed_before_the_loop_was_told_says_so(lab):
     assert "step:2 had passed before the loop could be told" in run.stderr
     run = replay(lab, made_up([TRAIN, WAIT] * 9), stop="step:2")
     assert spans(finished(run)) == [(1, 435)]
-    assert "so the window has 3 steps" in run.stderr
+    assert "so window 1 has 3 steps" in run.stderr
 
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
         ({"start": "step:99"}, "step:99 never came: a loop of 2 launches ended in step 30"),
-        ({"start": "steady", "stop": "step:99"}, "the window had 26 whole steps of a loop of 2"),
+        ({"start": "steady", "stop": "step:99"}, "the window reached only step 27 of a loop of 2"),
     ],
     ids=str,
 )
@@ -228,6 +228,17 @@ def test_eager_warm_up_before_graphs_is_set_up(lab):
         (True, 435),
         (False, 3),
     ]
+
+
+def test_evaluation_after_the_window_is_not_timed_as_untraced_steps(lab):
+    rows = made_up([TRAIN, WAIT, 5.0] * 7, [FORWARD, WAIT] * 200)
+    tracing = finished(replay(lab, rows, start="steady", stop="step:3"))["tracing"]
+    assert tracing is None or tracing["untraced_ns"] > 5e6
+
+
+def test_a_short_step_that_the_trigger_counted_is_a_step(lab):
+    rows = made_up([[1, 2, 3, LAYER * n, 4, 5, loops.UPDATING[1:]] for n in [80] * 4 + [1, 80, 80, 80]])
+    assert finished(replay(lab, rows, start="steady", stop="step:3"))["steps"]["count"] == 3
 
 
 def test_a_short_loop_after_the_main_one_changes_nothing(lab):

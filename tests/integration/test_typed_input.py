@@ -121,6 +121,8 @@ def test_a_script_with_no_first_line_for_the_kernel_runs_as_in_a_shell(lab, laun
     [
         ("FOO=1", 127, "`env FOO=... COMMAND`"),
         ("python train.py --lr 3", 127, "Leave out the quotes"),
+        ("sec", 127, "join it to the number, as in 30sec"),
+        ("GB", 127, "join it to the number"),
         ("./train.py", 126, "Did you mean `python ./train.py`?"),
         ("./foreign", 126, "built for this machine"),
         ("./windows", 127, "dos2unix"),

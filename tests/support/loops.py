@@ -115,6 +115,17 @@ NESTED = [1, 2, 3, EXPERT * 20, range(120, 140), BACKWARD, OPTIMIZER, WAIT]
 TUNING = [[[50, 51, kernel, WAIT]] * 4 for kernel in range(52, 80)]
 
 
+# PyTorch's backward pass has a thread of its own, and its optimizers' kernels have telling names.
+UPDATING = [FORWARD, [(kernel, 1) for kernel in _flat(BACKWARD)], range(UPDATE, UPDATE + 5), WAIT]
+SOLVING = [*range(70, 78), WAIT]
+
+
+def _of_any_task(tasks):
+    chance = random.Random(5)
+    heads = [range(200 + 30 * task, 225 + 30 * task) for task in range(tasks)]
+    return made_up([["step", FORWARD, chance.choice(heads), UPDATING[1:]] for _ in range(60)])
+
+
 def _steps(count, *body):
     return [["step", *body]] * count
 
@@ -138,6 +149,10 @@ MADE_UP = {
     ),
     "lengths vary": (_ragged, range(151, 158)),
     "lengths vary widely": (_of_any_length, range(37, 137)),
+    "two tasks at random": (lambda: _of_any_task(2), 170),
+    "three tasks at random": (lambda: _of_any_task(3), 170),
+    "a solver now and then": (lambda: made_up([_steps(10, UPDATING), SOLVING * 400] * 5), 145),
+    "sampling at the end": (lambda: made_up(_steps(20, UPDATING), [SOLVING, 0.1] * 900), 145),
     "busy thread": (_with_a_busy_thread, range(145, 545)),
     "small solver": (lambda: made_up(_steps(60, 1, 2, 3, DOWNLOAD, WAIT)), 3),
     "one kernel ten times": (lambda: made_up(_steps(40, [1] * 10, WAIT)), 10),

@@ -19,6 +19,8 @@ _MAY_BE_WARM_UP = 3
 _RUNS_AHEAD = 0.8
 # Steps vary by themselves. They were slowed only if all but this share of them took longer.
 _BY_CHANCE = 0.1
+# Steps whose launches differ by more than this share are other work, such as evaluation.
+_SAME_WORK = 0.03
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ def measured_slowdown(basis: Basis) -> Slowdown | None:
     times = timed.time_ns[chosen]
     traced = float(np.median(times))
     windows = {recording.windows[at].number for at in np.unique(steps.window[chosen]).tolist()}
+    launches = float(np.median(steps.launches[chosen]))
     least = max(_RUNS_AHEAD * _busy_ns(basis), 1)
     events = [
         each
@@ -48,6 +51,7 @@ def measured_slowdown(basis: Basis) -> Slowdown | None:
         if number(each, "window") in windows
         and number(each, "steps")
         and number(each, "median_ns") >= least
+        and abs(number(each, "launches_per_step") - launches) <= _SAME_WORK * launches
     ]
     # Warm-up only adds time, so steps that were quicker in spite of it still show a cost.
     events = [each for each in events if not _may_be_warm_up(each)] or [

@@ -131,11 +131,11 @@ def _steps_seen(recording: Recording, kind: str, *, stopping: bool) -> str:
         seen = f"no loop was found in {counted(launches, 'launch')} of "
         seen += counted(number(search, "kernels"), "kernel")
         if not turns:
-            return f"{seen}: nothing came back four times at one distance"
+            return f"{seen}: nothing came back four times at one distance. A loop needs five turns"
         return (
             f"{seen}: the longest repetition, {counted(number(search, 'best_period'), 'launch')} "
             f"{turns + 1:,} times or more, was too short or plain to tell from layers, loading or "
-            "autotuning. Use launch:N or kernel:PATTERN instead"
+            "autotuning. Let it run for longer, or use launch:N or kernel:PATTERN instead"
         )
     steps = number(search, "steps")
     loop = f"a loop of {counted(number(search, 'launches_per_step'), 'launch')}"
@@ -146,7 +146,7 @@ def _steps_seen(recording: Recording, kind: str, *, stopping: bool) -> str:
             f"{slowest / usual:.2f} times the usual {duration(usual)}"
         )
     if stopping:
-        return f"the window had {counted(number(search, 'whole_steps'), 'whole step')} of {loop}"
+        return f"the window reached only step {number(search, 'whole_steps') + 1:,} of {loop}"
     return f"{loop} ended in step {steps:,}"
 
 

@@ -11,18 +11,25 @@ from cushim.text import counted
 # A loop that has only lasted may be any helper's, unless it is most of what the program did.
 _PLAIN_SHARE = 0.5
 # One with a telling sign may follow any amount of set-up. From its first step on, evaluation can
-# take most of the run, but hardly all of it.
+# take most of the run, but hardly all of it. An update leaves the least room for doubt.
 _TELLING_SHARE = 0.25
+_UPDATING_SHARE = 0.1
 
 
 def doubt_of_coverage(
-    sequence: Sequence | StoredSequence, begins: Column, ends: Column, *, telling: bool
+    sequence: Sequence | StoredSequence,
+    begins: Column,
+    ends: Column,
+    *,
+    telling: bool,
+    updates: bool,
 ) -> str | None:
     windows, firsts = np.unique(sequence.window[begins], return_index=True)
+    share = _UPDATING_SHARE if updates else _TELLING_SHARE if telling else _PLAIN_SHARE
     since = begins[firsts] if telling else sequence.window_edges(windows, "left")
     whole = _extent(sequence, since, sequence.window_edges(windows, "right"))
     launches, time = _extent(sequence, begins, ends) / whole
-    if max(launches, time) >= (_TELLING_SHARE if telling else _PLAIN_SHARE):
+    if max(launches, time) >= share:
         return None
     return (
         f"a loop of {counted(median(ends - begins), 'launch')} turned {len(begins):,} times, but "

@@ -24,6 +24,8 @@ _TURNS_LOOKED_AT = 5
 _TRAIT_SHARE = 0.6
 # A landmark has its usual gap in this share of its gaps, which leaves room for evaluation.
 _LANDMARK_SHARE = 0.6
+# Its usual gaps also hold a third of the work, in which a graph counts as this many launches.
+_GRAPH_WEIGHT = 64
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ def _landmarks(sequence: Sequence) -> list[Landmark]:
     order = np.argsort(sequence.token, kind="stable")
     counts = np.bincount(sequence.token)
     ends = np.cumsum(counts)
+    graphs = sequence.is_graph[sequence.recording.calls.entry[sequence.call]]
+    work = np.cumsum(np.where(graphs, _GRAPH_WEIGHT, 1), dtype=np.int32)
     found = []
     for token in np.flatnonzero(counts >= 3).tolist():
         at = order[ends[token] - counts[token] : ends[token]]
@@ -128,10 +132,11 @@ def _landmarks(sequence: Sequence) -> list[Landmark]:
             if len(turns) < 2:
                 continue
             during = slice(turns[0], turns[-1] + 1)
-            chances = gaps[during][in_one_window[during]]
+            between = np.diff(work[at])
+            chances = between[during][in_one_window[during]]
             if (
                 len(turns) > _LANDMARK_SHARE * len(chances)
-                and 3 * gaps[turns].sum() > chances.sum()
+                and 3 * between[turns].sum() > chances.sum()
             ):
                 found.append(Landmark(token, at, median(gaps[turns]), regular, len(turns)))
     return list({(each.token, each.period): each for each in found}.values())

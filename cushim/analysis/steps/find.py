@@ -21,6 +21,7 @@ from cushim.analysis.steps.outer import cycle_around
 from cushim.analysis.steps.sequence import Sequence, launch_sequence
 from cushim.analysis.steps.stored import StoredSequence
 from cushim.analysis.steps.thresholds import OUTER_PERIOD_RATIO, TOLERANCE
+from cushim.analysis.steps.verdict import count_optimizers
 from cushim.recording.events import number
 from cushim.recording.tables import Column, Recording
 
@@ -135,12 +136,31 @@ def _as_counted(sequence: _Launches) -> _Cuts:
 
 
 def _with_hindsight(sequence: _Launches) -> _Cuts | None:
-    """Tries the launches as they are, then in pairs, then thread by thread."""
     skipped = max(len(sequence) - _SAMPLE, 0) * 2 // 3
     sample = sequence.part(skipped, min(skipped + _SAMPLE, len(sequence)))
     if not sample.is_named():
         choice = choose_unnamed(sample.in_pairs())
         return _follow(sequence.in_pairs(), choice) if choice else None
+    cuts = _by_distance(sequence, sample)
+    if cuts and cuts.period and _updates(sequence, cuts):
+        return cuts
+    # Each batch may have another length, or a loop between the steps may outweigh them.
+    cycle = cycle_around(sample, sample.call[:0], sample.call[:0])
+    if not cycle or (cuts and cuts.period and not cycle.overlaps(cuts.begins - skipped)):
+        return cuts
+    return _follow(sequence, Choice(cycle, cycle, telling=True), may_vary=True)
+
+
+def _updates(sequence: _Launches, cuts: _Cuts) -> bool:
+    """Whether a usual step has an optimizer's kernel."""
+    usual = np.flatnonzero(cuts.ends - cuts.begins == cuts.period)
+    begin = int(cuts.begins[usual[len(usual) // 2]])
+    step = sequence.part(begin, begin + min(cuts.period, _SAMPLE))
+    return count_optimizers(step, np.unique(step.token)) > 0
+
+
+def _by_distance(sequence: _Launches, sample: Sequence) -> _Cuts | None:
+    """Tries the launches as they are, then in pairs, then thread by thread."""
     choice = choose(sample, named=True)
     if choice and choice.telling:
         return _follow_outermost(sequence, sample, choice)
@@ -161,13 +181,7 @@ def _with_hindsight(sequence: _Launches) -> _Cuts | None:
             cuts = _follow(launches, other)
             ends = chosen[np.minimum(cuts.ends, len(chosen) - 1)] + (cuts.ends == len(chosen))
             return replace(_whole(sequence, chosen[cuts.begins], ends), telling=True)
-    if choice:
-        return _follow_outermost(sequence, sample, choice)
-    # Each batch may have another length, so that no kernel comes back at one distance.
-    varying = cycle_around(sample, sample.call[:0], sample.call[:0])
-    if varying is None:
-        return None
-    return _follow(sequence, Choice(varying, varying, telling=True), may_vary=True)
+    return _follow_outermost(sequence, sample, choice) if choice else None
 
 
 def _follow_outermost(
@@ -211,8 +225,21 @@ def _follow(sequence: _Launches, choice: Choice, *, may_vary: bool = False) -> _
         begins, ends = begins - shift, np.where(ends < len(sequence), ends - shift, ends)
     # A step with fewer micro-batches than usual must not reach into the one before.
     begins = np.maximum(begins, np.append(0, ends[:-1]))
-    cuts = _whole(sequence, begins, ends)
+    cuts = _whole(sequence, begins, _before_interludes(begins, ends, tails))
     return _Cuts(cuts.begins, cuts.ends, size, choice.telling)
+
+
+def _before_interludes(begins: Column, ends: Column, tails: Column) -> Column:
+    """Where most steps are of one length, a step's worth of launches after one is other work."""
+    lengths = ends - begins
+    period = median(lengths) if len(lengths) else 0
+    long = np.flatnonzero(lengths >= 2 * period)
+    if not len(long) or np.mean(lengths == period) <= 0.5:
+        return ends
+    long = long[tails[np.searchsorted(tails, ends[long]) - 1] < begins[long] + period]
+    ends = ends.copy()
+    ends[long] = begins[long] + period
+    return ends
 
 
 def _count_up_to(positions: Column, limits: Column) -> Column:
@@ -267,7 +294,8 @@ def _whole(sequence: _Launches, begins: Column, ends: Column, *, counted: bool =
         return _Cuts(begins[:0], ends[:0])
     period = median(lengths)
     ends = np.where(last, np.minimum(ends, begins + period), ends)
-    kept = ends - begins >= np.where(last, lengths[similar(lengths, period)].min(), period // 4)
+    shortest = 1 if counted else period // 4
+    kept = ends - begins >= np.where(last, lengths[similar(lengths, period)].min(), shortest)
     return _Cuts(begins[kept], ends[kept])
 
 
@@ -298,7 +326,9 @@ def _steps(sequence: _Launches, cuts: _Cuts) -> Steps:
         else np.zeros_like(window),
         began_late=np.zeros(len(begins), bool),
         doubt=(cuts.counted and doubt_of_windows(recording))
-        or doubt_of_coverage(sequence, begins, ends, telling=cuts.telling),
+        or doubt_of_coverage(
+            sequence, begins, ends, telling=cuts.telling, updates=_updates(sequence, cuts)
+        ),
     )
 
 

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from cushim.analysis.steps.cycles import Cycle, Landmark, has_a_loop, median
+from cushim.analysis.steps.cycles import Cycle, Landmark, has_a_loop, median, similar
 from cushim.analysis.steps.sequence import Sequence
 from cushim.analysis.steps.thresholds import (
     FEW_LAUNCHES,
@@ -157,6 +157,8 @@ def _outer_turn(
         own_optimizers=count_optimizers(sequence, np.flatnonzero(own)),
         own_graphs=int(np.count_nonzero(own[graphs])),
         own_repeated_graphs=int(np.count_nonzero(own[graphs] & (after[graphs] > 1))),
+        is_regular=len(at) > 3
+        and bool(np.mean(similar(np.diff(at), end - middle)) > _ORDERLY_SHARE),
     )
 
 

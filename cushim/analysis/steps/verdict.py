@@ -34,6 +34,7 @@ class OuterTurn(NamedTuple):
     own_optimizers: int
     own_graphs: int
     own_repeated_graphs: int
+    is_regular: bool
 
 
 @cache

@@ -68,7 +68,8 @@ def _one(process: Process) -> Iterator[str]:
 
 def _many(processes: Sequence[Process]) -> Iterator[str]:
     for process in processes[:_MAX_PROCESSES]:
-        facts = ", ".join(filter(None, (facts_line(process), _busy(process))))
+        steps = process["steps"] and steps_line(process["steps"])
+        facts = ", ".join(filter(None, (facts_line(process), steps, _busy(process))))
         yield f"{process_label(process)}: {facts}"
     if rest := processes[_MAX_PROCESSES:]:
         yield f"and {counted(len(rest), 'more process')}"

@@ -30,3 +30,9 @@ static inline bool is_undecided(void)
 {
     return loop.step < loop.undecided_until;
 }
+
+/* No other loop displaces one that trains, unless it trains too or replays graphs, which may. */
+static inline bool may_train(void)
+{
+    return loop.has_optimizer || loop.hands_over || loop.graph || loop.micro_batches > 1;
+}

@@ -187,8 +187,10 @@ __attribute__((noinline)) static void consider(struct recurrence *candidate)
     bool same = survey.graph == loop.graph && 3 * survey.known > 2 * survey.kernels &&
                 4 * survey.known > 3 * loop.kernels &&
                 2 * (uint64_t)period * loop.micro_batches > loop.period;
-    /* A lesser loop has weaker evidence, was an interlude before, or is a part of this one. */
+    /* A lesser loop has weaker evidence, does not train where this one does, was an interlude
+     * before, or is a part of this one. */
     bool lesser = survey.evidence < loop.evidence ||
+                  (loop.has_optimizer && !survey.has_optimizer && !survey.hands_over) ||
                   (loop.resumed && 2 * survey.known_earlier > survey.kernels) ||
                   (2 * survey.known > survey.kernels && period < loop.period);
     uint64_t patience = loop.period * (PATIENCE_PER_STEP * loop.step > SHORTEST_PATIENCE
@@ -226,6 +228,7 @@ static inline bool may_lead_varying_loop(const struct recurrence *kernel, uint32
 
 static void come_back(struct recurrence *kernel, struct in_thread in_thread)
 {
+    kernel->updating = (signs.update > kernel->last) * (kernel->updating + 1);
     uint32_t streak = recurrence_update(kernel, search.launches, in_thread, signs.telling);
     kernel->in_gap = (struct tally){signs.tally.waits - kernel->so_far.waits,
                                     signs.tally.hand_overs - kernel->so_far.hand_overs};
@@ -319,20 +322,6 @@ static void note_other_thread(uint32_t thread)
     }
 }
 
-/* One update is many launches close together, so a short gap replaces only a stale one. */
-static void note_update(void)
-{
-    static uint64_t gap_ended;
-    uint64_t position = search.launches;
-    uint64_t gap = signs.update ? position - signs.update : 0;
-    if (2 * gap >= signs.update_gap || position - gap_ended > 2 * signs.update_gap) {
-        signs.update_gap = gap;
-        gap_ended = position;
-    }
-    signs.first_update = signs.update ? signs.first_update : position;
-    signs.update = position;
-}
-
 enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread in_thread)
 {
     uint64_t position = ++search.launches;
@@ -350,9 +339,7 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
         const char *name = kernel->is_graph ? NULL : kernels_name((void *)handle);
         kernel->is_optimizer = name && cushim_names_optimizer(name);
     }
-    if (kernel->is_optimizer) {
-        note_update();
-    }
+    signs.update = kernel->is_optimizer ? position : signs.update;
     bool followed = !is_lost(0);
     if (followed && kernel->loop == loop.number && position - kernel->last < MAX_GAP) {
         /* This is the common case. While a loop goes on, its own kernels can begin no other. */

@@ -73,11 +73,12 @@ static uint32_t count_micro_batches(const struct inner_turn *inner, const struct
     if (!outer->own_optimizers || inner->has_optimizer || outer->own_elsewhere >= FEW_LAUNCHES) {
         return 1;
     }
-    if (inner->hand_overs) {
-        return outer->hand_overs > inner->hand_overs ? outer->hand_overs / inner->hand_overs : 1;
-    }
-    bool adds_little = 3 * outer->own_kernels < inner->kernels;
-    return adds_little ? (outer->launches + inner->launches / 2) / inner->launches : 1;
+    uint32_t turns = inner->hand_overs ? outer->hand_overs / inner->hand_overs
+                                       : (outer->launches + inner->launches / 2) / inner->launches;
+    bool adds_little = inner->hand_overs || 3 * outer->own_kernels < inner->kernels;
+    bool fill_it = is_alike((uint64_t)turns * inner->launches, outer->launches) &&
+                   is_alike(outer->launches_before, outer->launches);
+    return adds_little && fill_it ? turns : 1;
 }
 
 uint32_t outer_judge(const struct recurrence *candidate, const struct signs *signs, bool alone)
@@ -98,6 +99,8 @@ uint32_t outer_judge(const struct recurrence *candidate, const struct signs *sig
         .hand_overs = candidate->in_gap.hand_overs,
         .elsewhere = signs->stray > middle ? 0 : outer_elsewhere(candidate, inner->thread),
         .own_landmarks = candidate->is_pair,
+        .is_regular = candidate->streak >= 3 &&
+                      candidate->streak + 2 + candidate->is_pair >= candidate->count,
     };
     uint32_t kernels = 0;
     uint32_t changed = 0;

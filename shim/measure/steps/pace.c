@@ -8,10 +8,12 @@
 #define TIMES_AFTER 8
 
 static uint64_t recent[STEPS_REMEMBERED];
+static uint64_t periods[STEPS_REMEMBERED]; /* the launches of those steps */
 static uint64_t recent_count;
 static uint64_t steps_timed;
 static uint64_t last_time; /* 0 unless the steps since then have been undisturbed */
 static uint64_t last_step;
+static uint64_t last_start;
 
 uint64_t pace_median(const uint64_t *times, uint64_t timed)
 {
@@ -30,7 +32,8 @@ uint64_t pace_median(const uint64_t *times, uint64_t timed)
 static void report(const char *when)
 {
     EVENT("untraced_steps", NUMBER("window", window_newest()), TEXT("when", when),
-          NUMBER("steps", steps_timed), NUMBER("median_ns", pace_median(recent, recent_count)));
+          NUMBER("steps", steps_timed), NUMBER("median_ns", pace_median(recent, recent_count)),
+          NUMBER("launches_per_step", pace_median(periods, recent_count)));
 }
 
 void pace_note_step(enum boundary boundary)
@@ -44,6 +47,8 @@ void pace_note_step(enum boundary boundary)
     }
     uint64_t time = now();
     if (last_time && loop.step > last_step && loop.was_usual) {
+        periods[recent_count % STEPS_REMEMBERED] =
+            (loop.step_start - last_start) / (loop.step - last_step);
         recent[recent_count++ % STEPS_REMEMBERED] = (time - last_time) / (loop.step - last_step);
         steps_timed += loop.step - last_step;
         if (recent_count == TIMES_AFTER && window_newest()) {
@@ -52,6 +57,7 @@ void pace_note_step(enum boundary boundary)
     }
     last_time = time;
     last_step = loop.step;
+    last_start = loop.step_start;
 }
 
 void pace_change_phase(void)

@@ -48,6 +48,7 @@ static struct {
     uint32_t micro_batches;
     uint32_t first_window; /* 0 once those windows stand for good */
     uint32_t last_window;
+    bool trains;
     bool may_be_set_up; /* Otherwise it can only prove to be a part of the step. */
     uint64_t found_at;
     uint64_t seen_at;
@@ -133,9 +134,9 @@ static void stop_if_due(bool inside_step)
         if (whole && fire_at(trigger, whole)) {
             if (whole > trigger->count) {
                 warn("late-stop",
-                     "%s had passed before the loop could be told, so the window has %" PRIu64
+                     "%s had passed before the loop could be told, so window %u has %" PRIu64
                      " steps.%s",
-                     trigger->text, whole,
+                     trigger->text, window_newest(), whole,
                      config.of_kind[TRIGGER_STEADY] ? "" : " Add --start steady.");
             }
             return;
@@ -174,7 +175,7 @@ static bool was_set_up(uint64_t time)
         trial.may_be_set_up &= lasted <= (trial.evidence == EVIDENCE_LASTS ? SOON_IF_PLAIN : SOON);
         return false;
     }
-    if (loop.is_interlude || loop.evidence < trial.evidence ||
+    if (loop.is_interlude || loop.evidence < trial.evidence || (trial.trains && !may_train()) ||
         (loop.evidence == trial.evidence && lasted > SOON)) {
         trial.may_be_set_up = false;
     }
@@ -206,6 +207,7 @@ static void put_on_trial(void)
         trial.micro_batches = loop.micro_batches;
         trial.loop = loop.number;
         trial.evidence = loop.evidence;
+        trial.trains = loop.has_optimizer;
         trial.first_window = window_current;
         trial.may_be_set_up = set_ups < MAX_SET_UPS;
         trial.found_at = found_at;

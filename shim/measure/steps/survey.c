@@ -64,13 +64,6 @@ static bool in_backward_pass(const struct recurrence *candidate, const struct si
     return signs->hand_over > 1 && signs->hand_over + span > candidate->last;
 }
 
-static bool updates_in_each_turn(const struct recurrence *candidate, const struct signs *signs)
-{
-    uint64_t start = candidate->last - candidate->gap;
-    return signs->update > start && signs->first_update <= start &&
-           2 * signs->update_gap < OUTER_PERIOD_HALVES * (uint64_t)candidate->gap;
-}
-
 /* Chooses the landmark that was launched first, of those that have come about as often as most
  * have. One that has come more often is used outside the turns too, and one that has come less
  * often may disappear again. */
@@ -119,7 +112,7 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
     struct survey survey = {
         .graph = signs->graph > start,
         .hands_over = signs->hand_over > start,
-        .has_optimizer = updates_in_each_turn(candidate, signs),
+        .has_optimizer = candidate->updating >= 2,
     };
     uint32_t all_kernels = 0;
     uint32_t landmarks = 0;
@@ -149,8 +142,11 @@ struct survey survey_turn(struct recurrence *candidate, const struct signs *sign
             strangers += candidate->streak < LONG_STREAK || kernel->streak >= 2;
         }
     }
-    /* A kernel that comes twice in a step has half its period, but the others do not agree. */
-    bool whole = candidate->is_pair ? landmarks + strangers == 0 : landmarks > strangers;
+    /* A kernel that comes twice in a step has half its period, but the others do not agree. An
+     * update does better than they, since tasks that take turns may each have many kernels. */
+    bool whole = candidate->is_pair
+                     ? landmarks + strangers == 0
+                     : landmarks > strangers || (survey.has_optimizer && landmarks >= RICH_KERNELS);
     bool no_fluke = landmarks >= MANY_LANDMARKS ||
                     candidate->exact >= FLUKE_STREAK + candidate->is_pair ||
                     (landmarks && candidate->streak >= 2 * LONG_STREAK);

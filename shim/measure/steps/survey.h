@@ -16,9 +16,6 @@ struct signs {
     uint64_t telling;   /* Any of the above happened, other than an upload. */
     uint64_t new_kernel;
     uint64_t update; /* An optimizer's kernel was launched. */
-    uint64_t first_update;
-    /* These are no positions. The first is the latest long distance between two updates. */
-    uint64_t update_gap;
     struct tally tally;
 };
 

@@ -42,8 +42,9 @@ struct recurrence {
     /* The fields below are not updated while the kernel is in a loop that goes on. */
     bool was_alike; /* Its last two gaps were alike, counted among all launches. */
     bool was_equal;
-    uint32_t exact;   /* How many gaps in a row were equal. */
-    uint32_t telling; /* How many gaps in a row had a wait, a graph launch or a hand-over. */
+    uint32_t exact;    /* How many gaps in a row were equal. */
+    uint32_t telling;  /* How many gaps in a row had a wait, a graph launch or a hand-over. */
+    uint32_t updating; /* How many gaps in a row had an optimizer's kernel. */
     struct in_thread thread_last;
     uint32_t thread_gap; /* Its gap among its own thread's launches, or 0 if it changed threads. */
     struct tally in_gap; /* What its latest gap had. */

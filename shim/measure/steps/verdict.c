@@ -50,10 +50,12 @@ static bool has_another_backward_pass(const struct inner_turn *inner,
            OTHER_PASS_DIVISOR * llabs(outer->elsewhere - usual) > inner->elsewhere;
 }
 
-/* Training that is only a part of the step, as a GAN's critic is. */
+/* Training that is only a part of the step, as a GAN's critic is. A task that is drawn at random
+ * has a head of its own too, but does not come regularly. */
 static bool adds_to_training(const struct inner_turn *inner, const struct outer_turn *outer)
 {
     return outer->launches / inner->launches <= MOST_TRAINING_TURNS &&
+           (outer->is_regular || !inner->has_optimizer) &&
            (has_another_backward_pass(inner, outer) ||
             (3 * outer->own_kernels >= inner->kernels && outer->own_landmarks >= MANY_LANDMARKS &&
              (outer->own_elsewhere || outer->own_optimizers)));

@@ -35,6 +35,7 @@ struct outer_turn {
     uint32_t own_optimizers;
     uint32_t own_graphs;
     uint32_t own_repeated_graphs; /* These come more than once in a turn. */
+    uint32_t is_regular; /* It has had three turns, and all but the first were of one length. */
 };
 
 CUSHIM_EXPORT bool cushim_outer_is_step(const struct inner_turn *inner,
