@@ -183,7 +183,10 @@ def test_forward_passes_of_a_varying_number_are_no_steps(tmp_path):
 
 def test_a_servers_steps_are_its_graphs_and_not_the_stretches_between_prompts(tmp_path):
     gaps = [4, 3, 5, 4, 2, 6, 4, 3, 5, 4] * 2
-    turns = [[FORWARD, 40, 41, 42, WAIT, [[-1 - n % 4, 40, 41, 42, WAIT] for n in range(gap)]] for gap in gaps]
+    turns = [
+        [FORWARD, 40, 41, 42, WAIT, [[-1 - n % 4, 40, 41, 42, WAIT] for n in range(gap)]]
+        for gap in gaps
+    ]
     assert steps_of(tmp_path, made_up(turns))["launches_per_step"] == 4
 
 

@@ -237,7 +237,9 @@ def test_evaluation_after_the_window_is_not_timed_as_untraced_steps(lab):
 
 
 def test_a_short_step_that_the_trigger_counted_is_a_step(lab):
-    rows = made_up([[1, 2, 3, LAYER * n, 4, 5, loops.UPDATING[1:]] for n in [80] * 4 + [1, 80, 80, 80]])
+    rows = made_up(
+        [[1, 2, 3, LAYER * n, 4, 5, loops.UPDATING[1:]] for n in [80] * 4 + [1, 80, 80, 80]]
+    )
     assert finished(replay(lab, rows, start="steady", stop="step:3"))["steps"]["count"] == 3
 
 

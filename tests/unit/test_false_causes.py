@@ -12,8 +12,9 @@ def kinds(owner):
     return [finding["kind"] for finding in owner["findings"]]
 
 
-def with_untraced(writer, median_ns, when="before", steps=100):
-    writer.event("untraced_steps", window=1, when=when, steps=steps, median_ns=median_ns)
+def with_untraced(writer, median_ns, when="before", steps=100, launches=30):
+    figures = {"steps": steps, "median_ns": median_ns, "launches_per_step": launches}
+    writer.event("untraced_steps", window=1, when=when, **figures)
     return writer
 
 
@@ -24,7 +25,7 @@ def token(machine):
 
 
 def test_a_measured_cost_of_tracing_is_shown_warned_of_and_no_saving(tmp_path):
-    process = process_of(tmp_path, with_untraced(loop(token, 20), 906_000))
+    process = process_of(tmp_path, with_untraced(loop(token, 20), 906_000, launches=1))
     assert kinds(process) == []
     assert process["time"]["idle"]["tracing"] == pytest.approx(347_000, rel=0.01)
     (warning,) = process["warnings"]
@@ -61,9 +62,18 @@ def test_a_saving_is_that_of_the_untraced_program(tmp_path, cost, warnings):
         ([(6_500_000, "before", 3), (6_000_000, "after", 2)], 6_000_000),
         ([(6_500_000, "before", 9), (6_000_000, "after", 900)], 6_000_000),
         ([(300_000, "before", 9)], None),
+        ([(6_000_000, "after", 9, 15)], None),
         ([("soon", "before", 9), (6_000_000, "after", 0)], None),
     ],
-    ids=["warm-up", "quicker anyway", "after", "most steps", "host ran ahead", "nonsense"],
+    ids=[
+        "warm-up",
+        "quicker anyway",
+        "after",
+        "most steps",
+        "host ran ahead",
+        "other work",
+        "nonsense",
+    ],
 )
 def test_only_steps_that_tell_the_true_time_are_used(tmp_path, events, untraced_ns):
     writer = slow_host(240)
@@ -87,7 +97,9 @@ def test_a_graph_with_a_download_is_no_blocking_wait(tmp_path):
         machine.writer.copy(round(machine.gpu * 1000), 1000, 4, launch, how=how, graph=1)
         machine.pause(400)
 
-    (finding,) = process_of(tmp_path, with_untraced(loop(step, 30), 700_000))["findings"]
+    (finding,) = process_of(tmp_path, with_untraced(loop(step, 30), 700_000, launches=1))[
+        "findings"
+    ]
     assert finding["kind"] == "launches"
     assert "between the graphs" in finding["advice"] and "as a CUDA graph" not in finding["advice"]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cushim.analysis.steps.cycles import (
+    GRAPH_WEIGHT,
     Cycle,
     Traits,
     find_cycles,
@@ -95,8 +96,9 @@ def choose(sequence: Sequence, *, named: bool) -> Choice | None:
     )
     peers = [
         cycle
-        for cycle, _ in telling or lasting
-        if main.overlaps(cycle.begins) and cycle.launches > _PEER_SHARE * main.launches
+        for cycle, traits in telling or lasting
+        if main.overlaps(cycle.begins)
+        and cycle.launches + GRAPH_WEIGHT * cycle.turns * traits.graph > _PEER_SHARE * main.launches
     ]
     inner = min([main, *peers], key=lambda cycle: cycle.period)
     for outer, traits in sorted(cycles, key=lambda each: each[0].period):

@@ -13,7 +13,7 @@ _PLAIN_SHARE = 0.5
 # One with a telling sign may follow any amount of set-up. From its first step on, evaluation can
 # take most of the run, but hardly all of it. An update leaves the least room for doubt.
 _TELLING_SHARE = 0.25
-_UPDATING_SHARE = 0.1
+UPDATING_SHARE = 0.1
 
 
 def doubt_of_coverage(
@@ -25,7 +25,7 @@ def doubt_of_coverage(
     updates: bool,
 ) -> str | None:
     windows, firsts = np.unique(sequence.window[begins], return_index=True)
-    share = _UPDATING_SHARE if updates else _TELLING_SHARE if telling else _PLAIN_SHARE
+    share = UPDATING_SHARE if updates else _TELLING_SHARE if telling else _PLAIN_SHARE
     since = begins[firsts] if telling else sequence.window_edges(windows, "left")
     whole = _extent(sequence, since, sequence.window_edges(windows, "right"))
     launches, time = _extent(sequence, begins, ends) / whole

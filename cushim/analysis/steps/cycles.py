@@ -25,7 +25,7 @@ _TRAIT_SHARE = 0.6
 # A landmark has its usual gap in this share of its gaps, which leaves room for evaluation.
 _LANDMARK_SHARE = 0.6
 # Its usual gaps also hold a third of the work, in which a graph counts as this many launches.
-_GRAPH_WEIGHT = 64
+GRAPH_WEIGHT = 64
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _landmarks(sequence: Sequence) -> list[Landmark]:
     counts = np.bincount(sequence.token)
     ends = np.cumsum(counts)
     graphs = sequence.is_graph[sequence.recording.calls.entry[sequence.call]]
-    work = np.cumsum(np.where(graphs, _GRAPH_WEIGHT, 1), dtype=np.int32)
+    work = np.cumsum(np.where(graphs, GRAPH_WEIGHT, 1), dtype=np.int32)
     found = []
     for token in np.flatnonzero(counts >= 3).tolist():
         at = order[ends[token] - counts[token] : ends[token]]

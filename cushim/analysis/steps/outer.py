@@ -46,12 +46,12 @@ def cycle_around(
         token: order[stops[token] - counts[token] : stops[token]]
         for token in np.flatnonzero(counts >= 3 + in_pairs).tolist()
         if in_pairs or token not in members
-        if inner.kernels or count_optimizers(sequence, np.array([token]))
     }
     candidates = (
         (token, at)
         for token, at in sorted(positions.items(), key=lambda each: -len(each[1]))
         if np.mean(np.diff(at) >= OUTER_PERIOD_RATIO * inner.launches) > _ORDERLY_SHARE
+        and (inner.kernels or count_optimizers(sequence, np.array([token])))
         and not (in_pairs and np.mean(np.diff(at, 2) == 0) < _ORDERLY_SHARE)
     )
     for token, at in itertools.islice(candidates, _MAX_CANDIDATES):

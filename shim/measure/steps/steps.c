@@ -132,7 +132,8 @@ static void stop_if_due(bool inside_step)
     EACH_TRIGGER (trigger, config.of_kind[TRIGGER_STEP] & config.stops & window_triggers) {
         uint64_t whole = begun - 1 + inside_step;
         if (whole && fire_at(trigger, whole)) {
-            if (whole > trigger->count) {
+            /* A window that opened on another loop is still to be judged, and is then labelled. */
+            if (whole > trigger->count && !(trial.first_window && trial.loop != loop.number)) {
                 warn("late-stop",
                      "%s had passed before the loop could be told, so window %u has %" PRIu64
                      " steps.%s",
