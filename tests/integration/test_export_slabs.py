@@ -280,8 +280,8 @@ LOOPS = {
 def test_steps_are_found_over_the_whole_run(tmp_path, monkeypatch, name):
     in_long_chunks(LOOPS[name](), 200).save(tmp_path)
     recording = read(find([tmp_path]).sources[0])
-    for sample in (steps._SAMPLE, len(recording.calls) // 2):
-        monkeypatch.setattr(steps, "_SAMPLE", sample)
+    for sample in (steps.SAMPLE, len(recording.calls) // 2):
+        monkeypatch.setattr(steps, "SAMPLE", sample)
         whole = steps.find_steps(recording)
         with in_slabs(len(recording.calls) // 9 + 1), ExitStack() as open_files:
             found = outline_of_slabs(slabs_of(tmp_path, open_files), lambda _: None).steps
@@ -337,7 +337,7 @@ def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     from reports_data import write_recording
 
-    monkeypatch.setattr(steps, "_SAMPLE", 10_000)
+    monkeypatch.setattr(steps, "SAMPLE", 10_000)
     peaks = []
     for kernels in (10_000, 50_000, 300_000):  # the first run imports
         write_recording(tmp_path / "big.cushim", kernels)

@@ -150,7 +150,7 @@ def _is_no_fluke(cycle: Cycle) -> bool:
 
 def may_tell(sequence: Sequence) -> bool:
     """False if no cycle of these launches, or of some of them, could be telling."""
-    graphs = sequence.is_graph[sequence.recording.calls.entry[sequence.call]]
+    graphs = sequence.are_graphs()
     return bool(np.count_nonzero(np.bincount(sequence.token)) >= RICH_KERNELS or graphs.any())
 
 

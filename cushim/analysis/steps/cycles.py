@@ -114,8 +114,7 @@ def _landmarks(sequence: Sequence) -> list[Landmark]:
     order = np.argsort(sequence.token, kind="stable")
     counts = np.bincount(sequence.token)
     ends = np.cumsum(counts)
-    graphs = sequence.is_graph[sequence.recording.calls.entry[sequence.call]]
-    work = np.cumsum(np.where(graphs, GRAPH_WEIGHT, 1), dtype=np.int32)
+    work = np.cumsum(np.where(sequence.are_graphs(), GRAPH_WEIGHT, 1), dtype=np.int32)
     found = []
     for token in np.flatnonzero(counts >= 3).tolist():
         at = order[ends[token] - counts[token] : ends[token]]

@@ -132,10 +132,9 @@ def _with_hindsight(sequence: Launches) -> Cuts | None:
 
 def _stands_against(sequence: Launches, cuts: Cuts, training: Cycle, skipped: int) -> bool:
     """Steps with no update stand if training was brief, or if they may replay it as graphs."""
-    step = usual_step(sequence, cuts)
     return not training.overlaps(cuts.begins - skipped) and (
         training.launches < UPDATING_SHARE * min(len(sequence), SAMPLE)
-        or bool(step.is_graph[step.recording.calls.entry[step.call]].any())
+        or bool(usual_step(sequence, cuts).are_graphs().any())
     )
 
 

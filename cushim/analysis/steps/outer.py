@@ -102,11 +102,12 @@ def _describe(sequence: Sequence, begins: Column, ends: Column) -> tuple[InnerTu
     turn = turns[len(turns) // 2]
     calls, rows = sequence.recording.calls, sequence.call[turn]
     threads = calls.thread[rows]
+    graphs = np.append(0, np.cumsum(sequence.are_graphs()))
     inner = InnerTurn(
         launches=period,
         kernels=len(members),
         waits=_waits_between(sequence, turn.start, turn.stop),
-        has_graph=bool(sequence.is_graph[calls.entry[rows]].any()),
+        has_graph=bool(np.mean(graphs[ends] > graphs[begins]) >= 0.5),
         has_layers=has_a_loop(sequence.token[turn]),
         hand_overs=_hand_overs(threads),
         elsewhere=int(np.count_nonzero(threads != threads[0])),

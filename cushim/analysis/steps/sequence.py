@@ -39,6 +39,10 @@ class Sequence:
         first_entry = len(self.recording.names) + _GRAPH_TOKENS
         return 2 * int(np.count_nonzero(self.token < first_entry)) > len(self)
 
+    def are_graphs(self) -> Column:
+        graphs: Column = self.is_graph[self.recording.calls.entry[self.call]]
+        return graphs
+
     def only(self, chosen: Column) -> "Sequence":
         return replace(
             self, call=self.call[chosen], token=self.token[chosen], window=self.window[chosen]
