@@ -20,7 +20,8 @@ typedef int query(void **context);
 
 static const char ptx[] = ".version 6.0\n.target sm_52\n.address_size 64\n"
                           ".visible .entry empty() { ret; }\n";
-static void *functions[2], *kernel;
+static void *functions[2], *kernel, *context;
+static int (*set_context)(void *);
 static int launching, threads, rounds, calls;
 static pthread_barrier_t barrier;
 static double times[MAX_THREADS][2];
@@ -34,10 +35,10 @@ static void read_counter(void)
 #endif
 }
 
-static int query_between_readings(void **context)
+static int query_between_readings(void **current)
 {
     read_counter();
-    int status = ((query *)functions[0])(context);
+    int status = ((query *)functions[0])(current);
     read_counter();
     return status;
 }
@@ -46,12 +47,12 @@ static int query_between_readings(void **context)
 __attribute__((noinline, noclone)) static double time_calls(void *function)
 {
     struct timespec start, end;
-    void *context;
+    void *current;
     int refused = 0;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
     for (int i = 0; i < calls; i++) {
         refused += 0 != (launching ? ((launcher *)function)(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
-                                   : ((query *)function)(&context));
+                                   : ((query *)function)(&current));
     }
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
     if (refused) {
@@ -80,6 +81,7 @@ static void *take_turns(void *argument)
 {
     long number = (long)argument;
     pin(number);
+    set_context(context);
     for (int round = 0; round < rounds; round++) {
         for (int turn = round; turn < round + 2; turn++) {
             pthread_barrier_wait(&barrier);
@@ -111,10 +113,10 @@ int main(int count, char **arguments)
     threads = atoi(arguments[3]), rounds = atoi(arguments[4]), calls = atoi(arguments[5]);
     int (*init)(unsigned) = dlsym(proxy, "cuInit");
     int (*retain)(void **, int) = dlsym(proxy, "cuDevicePrimaryCtxRetain");
-    int (*set_context)(void *) = dlsym(proxy, "cuCtxSetCurrent");
+    set_context = dlsym(proxy, "cuCtxSetCurrent");
     int (*load)(void **, const void *) = dlsym(proxy, "cuModuleLoadData");
     int (*get_function)(void **, void *, const char *) = dlsym(proxy, "cuModuleGetFunction");
-    void *context, *module;
+    void *module;
     if (threads > MAX_THREADS || init(0) || retain(&context, 0) || set_context(context) ||
         load(&module, ptx) || get_function(&kernel, module, "empty")) {
         fprintf(stderr, "CUDA does not initialise\n");

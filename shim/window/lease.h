@@ -16,6 +16,15 @@ static inline bool lease_has_room(const struct lease *lease, uint64_t used)
     return used < atomic_load_explicit(&lease->limit, memory_order_relaxed);
 }
 
+/* Takes one launch from a lease that had room. If it returns false, a revocation has met it. */
+__attribute__((always_inline)) static inline bool lease_take(struct lease *lease, uint64_t used)
+{
+    /* Say so first and look second: then either we see the revocation, or it sees us. */
+    atomic_store_explicit(&lease->used, used + 1, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    return lease_has_room(lease, used);
+}
+
 /* A launch's wrapper brackets the real function with these two, unless the first returns NULL.
  * Then it goes the usual way, `in_doubt` if it met a revocation that may have counted it.
  * They are inlined, since a call would make the wrapper save every argument. */
@@ -41,11 +50,8 @@ lease_enter(struct cushim_call *call, struct cushim_entry *entry, const void *ha
         UNLIKELY(!streams_can_skip(thread, stream))) {
         return NULL;
     }
-    /* Say so first and look second: then either we see the revocation, or it sees us. */
     atomic_store_explicit(&thread->submitting, true, memory_order_relaxed);
-    atomic_store_explicit(&lease->used, used + 1, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-    if (UNLIKELY(!lease_has_room(lease, used))) {
+    if (UNLIKELY(!lease_take(lease, used))) {
         atomic_store_explicit(&thread->submitting, false, memory_order_relaxed);
         *in_doubt = true;
         return NULL;

@@ -228,10 +228,16 @@ uint32_t window_admit_launch(const struct cushim_call *call)
     if (call->in_doubt && was_counted(&thread->lease)) {
         return 0;
     }
+    /* A launch that comes this way only for its stream's sake need not touch the shared gate. */
+    struct lease *lease = &thread->lease;
+    uint64_t used = atomic_load_explicit(&lease->used, memory_order_relaxed);
+    if (lease_has_room(lease, used) && (lease_take(lease, used) || was_counted(lease))) {
+        return 0;
+    }
     int64_t passed = atomic_fetch_sub(&gate, ONE_LAUNCH);
     if (passed >= ONE_LAUNCH) {
         if (lease_from(passed) && !graph && thread->owner) {
-            renew(&thread->lease);
+            renew(lease);
         }
         return (uint32_t)passed;
     }
