@@ -203,7 +203,7 @@ def test_torch_profiler_gets_its_kernels_too(gpu, order, stop, ours, warning):
     run = gpu.wrap(*FRAMEWORKS, "torch_profiler", order, options=["--stop", stop], timeout=SLOW)
     assert (run.status, run.stdout) == (0, "the profiler saw 3\n"), run
     assert sum(run.kernels.values()) == ours
-    assert warning in warnings(run) if warning else not warnings(run)
+    assert warning in warnings(run) if warning else not lacks(run.process)
 
 
 def test_the_jax_profiler_gets_its_kernels_too(gpu):

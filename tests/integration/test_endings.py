@@ -90,7 +90,7 @@ def test_a_kernel_that_outlasts_the_exit_is_named(lab, place):
 @unsanitized
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
 def test_a_death_leaves_what_finished_a_second_before(lab, place, number):
-    script = f"load endless; launch a 500; copy; sync; launch endless 1 {LONG}; sleep 1000"
+    script = f"load endless; launch a 500; copy; sync-all; launch endless 1 {LONG}; sleep 1000"
     run = measure(lab, place, f"{script}; raise {number:d}")
     assert (run.status, run.kernels, run.process["complete"]) == (-number, {"a": 500}, False)
     assert [row["bytes"] for row in run.process["copies"]] == [4096]
@@ -100,7 +100,9 @@ def test_a_death_leaves_what_finished_a_second_before(lab, place, number):
 @everywhere
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_an_ordinary_signal_leaves_all_that_had_finished(lab, place, number):
-    script = f"load endless; launch a 500; copy; sync; launch endless 1 {LONG}; raise {number:d}"
+    script = (
+        f"load endless; launch a 500; copy; sync-all; launch endless 1 {LONG}; raise {number:d}"
+    )
     run = measure(lab, place, f"{script}; signals", timeout=30)
     assert (run.status, run.stdout, run.kernels) == (-number, "", {"a": 500})
     assert [row["bytes"] for row in run.process["copies"]] == [4096]

@@ -12,7 +12,7 @@ from support.loops import BACKWARD, FORWARD, LAYER, OPTIMIZER, TRAIN, WAIT, made
 pytestmark = pytest.mark.real_time
 
 # Loops of few kernels, or beside another thread's, take longer to tell.
-LATEST_START = {"side-thread": 8, "one kernel ten times": 7, "gan": 8}
+LATEST_START = {"side-thread": 8, "one kernel ten times": 7, "gan": 4}
 # The steps are cut elsewhere than the program marks them, which shows where their lengths vary.
 VARYING = ("side-thread", "gnn", "graph-attention", "mixture-decoding")
 # It waits only at every twentieth turn, and nothing else sets its two kernels apart from set-up.

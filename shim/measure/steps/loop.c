@@ -211,6 +211,8 @@ __attribute__((noinline)) static bool consider_outer(struct recurrence *candidat
     }
     struct survey survey = survey_outer_turn(candidate, &signs, outer_is_landmark);
     adopt(candidate, &survey, false, outer_is_landmark);
+    /* Such a step has no more kernels than the loop inside it, which would thus go unnoticed. */
+    loop.inside |= candidate->is_pair ? bit_of_loop(earlier.number) : 0;
     loop.may_vary = true;
     loop.inner_micro_batches = micro_batches;
     loop.undecided_until = 0;

@@ -156,6 +156,12 @@ static void print_events(void)
     printf("%d events, %d records\n", counter(FAKE_EVENTS), counter(FAKE_EVENT_RECORDS));
 }
 
+static void synchronize_all(void)
+{
+    ready();
+    CHECK(cuCtxSynchronize());
+}
+
 static void allocate(void)
 {
     CUdeviceptr memory;
@@ -467,6 +473,7 @@ static const struct {
     {"launch", launch_kernels},
     {"fault", fault},
     {"sync", synchronize},
+    {"sync-all", synchronize_all},
     {"allocate", allocate},
     {"copy", copy},
     {"capture", capture},
