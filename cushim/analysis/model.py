@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from cushim.analysis.findings.model import JobFinding
+from cushim.analysis.incidents.model import Incident
 from cushim.analysis.ledger.model import Header
 from cushim.analysis.table import Figures
 
@@ -17,5 +18,6 @@ class Report(TypedDict):
     format: int
     warnings: list[str]
     notes: list[str]
+    incidents: list[Incident]
     findings: list[JobFinding]
     processes: list[Process]

@@ -6,6 +6,7 @@ from pathlib import Path
 from cushim.analysis.findings.job import job_findings
 from cushim.analysis.findings.peers import rank_notes
 from cushim.analysis.findings.sharing import sharing_notes
+from cushim.analysis.incidents.job import job_incidents
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import REPORT_FORMAT, Process, Report
 from cushim.analysis.process import analyse
@@ -33,6 +34,7 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
         format=REPORT_FORMAT,
         warnings=inputs.problems,
         notes=[*rank_notes(processes), *sharing_notes(processes)],
+        incidents=job_incidents(processes),
         findings=job_findings(processes),
         processes=processes,
     )

@@ -12,6 +12,8 @@ from cushim.analysis.findings.doubts import doubts
 from cushim.analysis.findings.model import Finding, TimeSplit, Tracing
 from cushim.analysis.findings.slowdown import tracing_row
 from cushim.analysis.findings.words import findings_of, time_split
+from cushim.analysis.incidents.model import Standstill
+from cushim.analysis.incidents.standstills import standstills
 from cushim.analysis.ledger.busy import device_rows
 from cushim.analysis.ledger.ledger import Ledger, window_rows
 from cushim.analysis.ledger.model import DeviceRow, PauseRow, WindowRow
@@ -65,6 +67,7 @@ class Figures(TypedDict):
     pauses: list[PauseRow]
     steady: Steady | None
     tracing: Tracing | None
+    standstills: list[Standstill]
 
 
 # The JSON's keys and the warnings come in this order.
@@ -86,6 +89,7 @@ ANALYSES = (
     Analysis("pauses", pause_rows),
     Analysis("steady", steady_figures, uses_steps=True),
     Analysis("tracing", tracing_row, uses_steps=True),
+    Analysis("standstills", standstills, uses_steps=True),
 )
 
 

@@ -191,6 +191,7 @@ def test_a_device_side_fault_leaves_the_earlier_work(lab, place):
     run = measure(lab, place, "load faulty; launch a 50; sync; sleep 1000; fault")
     assert (run.status, run.kernels["a"], run.process["complete"]) == (70, 50, False), run
     assert run.stderr.count("the program's GPU work failed") == 1
+    assert [each["kind"] for each in run.report["incidents"]] == ["fault"]
 
 
 @unsanitized

@@ -44,7 +44,9 @@ def slow_steps_of(recording: Recording) -> list[SlowStep]:
         own = from_ring[edges[at] : edges[at + 1]]
         end_ns = number(event, "time_ns")
         start_ns = max(end_ns - number(event, "duration_ns"), 0)
-        stall_ns, inside, after = _stall(recording, own[calls.start[own] >= start_ns], end_ns)
+        stall_ns, inside, after = longest_stall(
+            recording, own[calls.start[own] >= start_ns], end_ns
+        )
         made = launches[calls.entry[own]] & (calls.flags[own] & CALL_CAPTURED == 0)
         rows.append(
             SlowStep(
@@ -62,7 +64,9 @@ def slow_steps_of(recording: Recording) -> list[SlowStep]:
     return rows
 
 
-def _stall(recording: Recording, rows: Column, end_ns: int) -> tuple[int, str | None, str | None]:
+def longest_stall(
+    recording: Recording, rows: Column, end_ns: int
+) -> tuple[int, str | None, str | None]:
     """The longest call and its name, or the longest time between calls and the earlier's name."""
     if not len(rows):
         return 0, None, None

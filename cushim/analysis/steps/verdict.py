@@ -49,7 +49,10 @@ def outer_is_step(inner: InnerTurn, outer: OuterTurn) -> bool:
     return bool(_shim().cushim_outer_is_step(*structs))
 
 
+def names_optimizer(kernel: str) -> bool:
+    return bool(_shim().cushim_names_optimizer(kernel.encode()))
+
+
 def count_optimizers(sequence: Sequence, tokens: Column) -> int:
     names = sequence.recording.names
-    named = (names[token].encode() for token in tokens[tokens < len(names)].tolist())
-    return sum(map(_shim().cushim_names_optimizer, named))
+    return sum(names_optimizer(names[token]) for token in tokens[tokens < len(names)].tolist())

@@ -137,6 +137,7 @@ def _html(report: Report) -> str:
             (each["command"] for each in processes if each["launches"]), processes[0]["command"]
         ),
         facts=_facts(processes),
+        incidents=report["incidents"],
         findings=[
             {
                 "title": headline(report, finding),

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from cushim.analysis.model import Process, Report
 from cushim.reports.layout import busy_lines, facts_line, process_label, slow_step_line
 from cushim.reports.sections.findings import finding_lines
+from cushim.reports.sections.incidents import incident_lines
 from cushim.reports.sections.table import SECTIONS
 from cushim.text import clip, counted, printable
 
 
 def render_table(report: Report, width: int, top: int | None) -> str:
-    paragraphs = [[f"Warning: {printable(text)}" for text in report["warnings"]]]
+    paragraphs = [list(incident_lines(report, width))]
+    paragraphs.append([f"Warning: {printable(text)}" for text in report["warnings"]])
     paragraphs.append([f"Note: {text}" for text in report["notes"]])
     paragraphs.append(list(finding_lines(report, width)))
     for process in report["processes"]:

@@ -18,6 +18,7 @@ from cushim.reports.layout import (
     untraced_note,
 )
 from cushim.reports.sections.findings import finding_lines
+from cushim.reports.sections.incidents import incident_lines
 from cushim.reports.sections.table import SECTIONS
 from cushim.text import counted, percent, printable
 
@@ -37,6 +38,7 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
         return str(error)
     processes = report["processes"]
     lines = [
+        *incident_lines(report, width),
         *omissions,
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
         *(f"Note: {text}" for text in report["notes"]),
