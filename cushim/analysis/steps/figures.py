@@ -87,8 +87,8 @@ def time_steps(recording: Recording, steps: Steps) -> TimedSteps | None:
 def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedSteps | None:
     """`ends` says when each step's last kernel ended.
 
-    None if they are in doubt, or if single launches keep overtaking earlier ones: independent
-    streams make no one loop.
+    None if they are in doubt, or if launches of one kernel keep overtaking earlier ones:
+    independent streams make no one loop.
     """
     if steps.doubt:
         return None
@@ -96,7 +96,7 @@ def steps_done_at(recording: Recording, steps: Steps, ends: Column) -> TimedStep
         steps = _with_stalls_first(steps, ends)
     done = np.maximum.accumulate(np.maximum(steps.end_ns, ends))
     times: Column = done - np.maximum(steps.start_ns, np.append(0, done[:-1]))
-    if steps.launches_per_step == 1 and np.count_nonzero(times == 0) > max(len(times) // 20, 2):
+    if steps.kernels == 1 and np.count_nonzero(times == 0) > max(len(times) // 20, 2):
         return None
     for window in recording.windows:
         for start, end in window.attaches:

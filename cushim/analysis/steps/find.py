@@ -55,6 +55,7 @@ class Steps:
     launches: Column
     warm_up: Column
     launches_per_step: int
+    kernels: int  # how many different kernels and graphs a usual step has
     micro_batches: int  # in each step; 1 without gradient accumulation
     of_call: Column  # for each of Recording.calls: the step of a launch, or NO_STEP
     levels: list[Level]  # the loops inside a usual step, the outermost first
@@ -189,6 +190,7 @@ def _steps(sequence: Launches, cuts: Cuts) -> Steps:
     goes_on = (ends < len(sequence)) & (sequence.window[following] == window)
     start_ns = sequence.time(begins)
     end_ns = np.where(goes_on, sequence.time(following), _window_ends(sequence)[window])
+    usual = usual_step(sequence, cuts).token
     return Steps(
         start_ns=start_ns,
         end_ns=end_ns,
@@ -196,9 +198,10 @@ def _steps(sequence: Launches, cuts: Cuts) -> Steps:
         launches=ends - begins,
         warm_up=_warm_up(recording, cuts, end_ns - start_ns, window),
         launches_per_step=cuts.period,
+        kernels=len(np.unique(usual)),
         micro_batches=cuts.micro_batches,
         of_call=np.zeros(0, np.int32),
-        levels=levels_in(usual_step(sequence, cuts).token),
+        levels=levels_in(usual),
         in_loop=loop_numbers(recording, start_ns, window)
         if cuts.counted
         else np.zeros_like(window),
