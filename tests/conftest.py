@@ -38,12 +38,11 @@ def pytest_configure(config):
         built = subprocess.run([sys.executable, CHECKOUT / "tools/build_proxies.py"])
         if built.returncode:
             raise pytest.UsageError("the proxies do not build; see above")
-    # A background job or nohup ignores these, and so would the programs that tests send them to.
+    # A background job ignores SIGINT and nohup SIGHUP, and so would the programs that tests start.
     # A handler, unlike being ignored, is not passed on to a program.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     config.addinivalue_line("markers", "gpu: needs a real GPU, and is skipped without one")
     config.addinivalue_line("markers", "real_time: replays calls at their own pace")
 
