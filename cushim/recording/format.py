@@ -36,6 +36,7 @@ class ChunkType(IntEnum):
     FRAMES = _FORMAT["CHUNK_FRAMES"]
     STACK_CALLS = _FORMAT["CHUNK_STACK_CALLS"]
     SAMPLES = _FORMAT["CHUNK_SAMPLES"]
+    SECONDS = _FORMAT["CHUNK_SECONDS"]
 
 
 class Kind(IntEnum):
@@ -68,6 +69,10 @@ CALL_BEGINS_STEP = _FORMAT["CALL_BEGINS_STEP"]
 CALL_FROM_RING = _FORMAT["CALL_FROM_RING"]
 RANGE_OF_PROCESS = _FORMAT["RANGE_OF_PROCESS"]
 COPY_MEMSET = _FORMAT["COPY_MEMSET"]
+SECOND_NO_BUSY_SHARE = _FORMAT["SECOND_NO_BUSY_SHARE"]
+SECOND_NO_KERNELS = _FORMAT["SECOND_NO_KERNELS"]
+SECOND_IN_WINDOW = _FORMAT["SECOND_IN_WINDOW"]
+SECOND_ROWS = _FORMAT["SECOND_ROWS"]
 
 # Field names and NumPy type codes. NumPy has no 48-bit integer, so `packed` is a duration with an
 # entry point or a device in its top 16 bits.
@@ -83,6 +88,16 @@ SHAPE_FIGURES = (
     *("grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"),
     *("registers", "shared_bytes"),
 )
+SECOND_FIGURES = [
+    ("end", "<u8"),
+    *((field, "<u4") for field in ("duration_us", "launches", "step", "steps", "steps_us")),
+    *((field, "<u4") for field in ("longest_step_us", "work_us", "still_ms", "stands_at", "line")),
+    *((field, "<u2") for field in ("queued", "samples", "loop")),
+    ("flags", "<u1"),
+    ("devices", "<u1"),
+]
+# A second's record is its figures, and then SECOND_ROWS of these.
+SECOND_ROW = [("id", "<u4"), ("samples", "<u2"), ("milliseconds", "<u2")]
 RECORDS: dict[int, list[tuple[str, str]]] = {
     ChunkType.ENTRIES: [("entry", "<u2"), ("kind", "<u1"), ("layer", "<u1"), ("name", "<u4")],
     ChunkType.SHAPES: [(field, "<u4") for field in ("id", "name", *SHAPE_FIGURES)],
@@ -109,6 +124,10 @@ RECORDS: dict[int, list[tuple[str, str]]] = {
         ("domain", "<u4"),
         ("thread", "<u4"),
         ("flags", "<u4"),
+    ],
+    ChunkType.SECONDS: [
+        *SECOND_FIGURES,
+        *((f"{field}_{row}", code) for row in range(SECOND_ROWS) for field, code in SECOND_ROW),
     ],
     # Their size depends on the number of metrics; counters.py takes them apart.
     ChunkType.SAMPLES: [("word", "<u8")],

@@ -19,13 +19,14 @@ enum chunk_type {
     CHUNK_FRAMES = 9,
     CHUNK_STACK_CALLS = 10,
     CHUNK_SAMPLES = 11,
+    CHUNK_SECONDS = 12,
     CHUNK_TYPES, /* one more than the highest type */
 };
 
 /* Chunks are written in this order, so that a record comes after all that it refers to. */
 #define CHUNK_ORDER                                                                                \
     CHUNK_EVENT, CHUNK_NAMES, CHUNK_ENTRIES, CHUNK_SHAPES, CHUNK_FRAMES, CHUNK_CALLS,              \
-        CHUNK_STACK_CALLS, CHUNK_KERNELS, CHUNK_COPIES, CHUNK_RANGES, CHUNK_SAMPLES
+        CHUNK_STACK_CALLS, CHUNK_KERNELS, CHUNK_COPIES, CHUNK_RANGES, CHUNK_SECONDS, CHUNK_SAMPLES
 
 struct file_header {
     char magic[8];
@@ -147,6 +148,42 @@ struct range_record {
     uint32_t domain;
     uint32_t thread;
     uint32_t flags;
+};
+
+/* The flags of a watched second. */
+enum {
+    SECOND_NO_BUSY_SHARE = 1, /* Its kernels were too short to tell how busy the GPUs were. */
+    SECOND_NO_KERNELS = 2,    /* Its kernels were too short to tell them apart. */
+    SECOND_IN_WINDOW = 4,     /* A window was open, or CUPTI attached, which slows the program. */
+};
+
+/* With this many, and a chunk's header, a day of watching stays under 20 MB. */
+#define SECOND_ROWS 16
+
+struct second_row {
+    uint32_t id; /* a GPU's number, or a name */
+    uint16_t samples;
+    uint16_t milliseconds;
+};
+
+struct second_record {
+    uint64_t end;
+    uint32_t duration_us;
+    uint32_t launches;
+    uint32_t step;
+    uint32_t steps;
+    uint32_t steps_us;
+    uint32_t longest_step_us;
+    uint32_t work_us;
+    uint32_t still_ms;
+    uint32_t stands_at;
+    uint32_t line;
+    uint16_t queued;
+    uint16_t samples;
+    uint16_t loop;
+    uint8_t flags;
+    uint8_t devices;
+    struct second_row rows[SECOND_ROWS];
 };
 
 static inline uint32_t padded(uint64_t size)

@@ -19,6 +19,7 @@ STRUCTS = {
     ChunkType.KERNELS: "kernel_record",
     ChunkType.COPIES: "copy_record",
     ChunkType.RANGES: "range_record",
+    ChunkType.SECONDS: "second_record",
 }
 _IN_WORK = {
     name: f"work.{name}" for name in ("start", "duration", "device", "correlation", "stream")
@@ -39,6 +40,11 @@ MEMBERS = {
     },
     ChunkType.KERNELS: _IN_WORK,
     ChunkType.COPIES: _IN_WORK,
+    ChunkType.SECONDS: {
+        f"{name}_{row}": f"rows[{row}].{name}"
+        for row in range(fmt.SECOND_ROWS)
+        for name, _ in fmt.SECOND_ROW
+    },
 }
 
 
