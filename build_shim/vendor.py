@@ -19,7 +19,7 @@ _LINES = """\
 COPY {source} /opt/cushim
 ENV LD_LIBRARY_PATH=/opt/cushim/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} \\
     PATH=$PATH:/opt/cushim/bin NVTX_INJECTION64_PATH=/opt/cushim/lib/libcushim.so \\
-    CUSHIM_START=manual CUSHIM_OUTPUT=/tmp/cushim
+    CUSHIM_WATCH=1 CUSHIM_START=manual CUSHIM_OUTPUT=/tmp/cushim
 """
 
 

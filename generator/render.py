@@ -17,6 +17,7 @@ from cushim.generator.sources import LICENCE, PLUGIN_HEADER, SHIM, TEMPLATES, c_
 
 ARCHITECTURES = ("x86_64", "aarch64")
 _RESULTS = {"CUresult": "STATUS", "cudaError_t": "STATUS", "const char *": "TEXT"}
+_SIZES = [f"{what}Dim{axis}" for what in ("grid", "block") for axis in "XYZ"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class _Row:
     def argument(self, field: str) -> str:
         """The C expression for one of the call's fields."""
         return self.shown[field].name if field in self.shown else "NULL"
+
+    @property
+    def has_grid(self) -> bool:
+        """Whether six of its arguments in a row are the sizes of a grid and of a block."""
+        names = [each.name for each in self.prototype.parameters] if self.prototype else []
+        return self.role == "LAUNCH" and names[1:7] == _SIZES
 
     @property
     def wrapper(self) -> str:

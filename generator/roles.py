@@ -33,6 +33,8 @@ _RULES: tuple[tuple[str, str, dict[str, int]], ...] = (
     ("LOAD", r"cu(Module|Library|Func)Load\w*|cuLink(Add\w+|Complete)", {}),
     ("LOAD", r"cuGraph(Add\w+|\w+SetParams|Clone|Upload|Destroy|Exec(Update|Destroy))", {}),
     ("CONDITION", r"cuGraphConditionalHandleCreate", {}),
+    ("FOLLOW", r"cuStreamWaitEvent", {}),
+    ("PROGRESS", r"cuEventRecord\w*|cu(Event|Stream)Query", {}),
     ("INIT", r"cuInit", {}),
     ("LOOKUP", r"cuGetProcAddress", {"name": 0, "out": 1}),
     ("CONTEXT", r"cuDevicePrimaryCtxRetain|cuCtxCreate", {"out": 0}),

@@ -14,6 +14,7 @@ from cushim.errors import CushimError, explain_shortage
 # Those modules import what needs NumPy where they use it, so that `--help` is prompt too.
 COMMANDS = {
     "wrap": ("wrap", "run a program and measure its GPU work"),
+    "watch": ("wrap", "run a program and watch it all the time, as `wrap --watch` does"),
     "report": ("report", "show what a recording holds"),
     "export": ("export", "write a recording for Perfetto, trace analysers or SQL"),
     "diff": ("diff", "compare two recordings"),
@@ -53,6 +54,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
+        if words and words[0] in ("wrap", "watch"):
+            words[1:] = importlib.import_module("cushim.cli.wrap").spell_out(*words)
         args = _parser(words[0] if words else None).parse_args(words)
         status: int = args.run(args)
         if sys.stdout:

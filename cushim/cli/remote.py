@@ -81,12 +81,16 @@ def _line(peer: Peer) -> str:
     if not status:
         return f"{peer.pid}: no answer"
     rank = f", rank {number(status, 'rank')}" if "rank" in status else ""
+    only_watches = "watch" in status and status["state"] != "recording"
     facts: Sequence[str] = [
-        _STATES.get(status["state"], printable(status["state"])),
+        "watching" if only_watches else _STATES.get(status["state"], printable(status["state"])),
         counted(number(status, "windows"), "window"),
         printable(status["recording"]) or "no recording yet",
     ]
-    return f"{peer.pid}{rank} ({_command(peer)}): {', '.join(facts)}"
+    lines = [f"{peer.pid}{rank} ({_command(peer)}): {', '.join(facts)}"]
+    lines += [f"  Incident: {printable(status['incident'])}"] if "incident" in status else []
+    lines += [f"  {printable(status['watch'])}"] if "watch" in status else []
+    return "\n".join(lines)
 
 
 def _as_data(peer: Peer) -> dict[str, object]:
@@ -99,4 +103,9 @@ def _as_data(peer: Peer) -> dict[str, object]:
         "state": status.get("state"),
         "windows": optional_number(status, "windows"),
         "recording": status.get("recording") or None,
+        "step": optional_number(status, "step"),
+        "step_ns": optional_number(status, "step_ns"),
+        "busy_share": float(status["busy_share"]) if "busy_share" in status else None,
+        "still_ns": optional_number(status, "still_ns"),
+        "incident": status.get("incident"),
     }

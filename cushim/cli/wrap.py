@@ -1,4 +1,4 @@
-"""`cushim wrap`."""
+"""`cushim wrap` and `cushim watch`."""
 
 import argparse
 import ctypes
@@ -27,6 +27,7 @@ from cushim.launch.settings import Settings, check_entry_point, read_settings
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _EXAMPLES = """
 examples:
+  cushim watch python train.py
   cushim wrap python train.py
   cushim wrap --start steady --stop step:5 python train.py
   cushim wrap --start kernel:gemm:100 --stop launch:5000 python train.py
@@ -52,10 +53,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("command", metavar="COMMAND", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
+def spell_out(subcommand: str, *words: str) -> list[str]:
+    """Gives each switch its value, since argparse would take the command for that."""
+    switches = {option.name for option in core.options() if option.is_switch}
+    spelt, rest = ["--watch=1"] * (subcommand == "watch"), list(words)
+    while rest and rest[0].startswith("-") and rest[0] != "--":
+        word = rest.pop(0)
+        if word in switches:
+            word += f"={rest.pop(0) if rest[:1] == ['exact'] else 1}"
+        is_alone = "--no-summary".startswith(word) or "--help".startswith(word) or word == "-h"
+        has_value = "=" in word if word.startswith("--") else len(word) > 2
+        spelt += [word] if is_alone or has_value or not rest else [word, rest.pop(0)]
+    return spelt + rest
+
+
 def run(args: argparse.Namespace) -> int:
     command = args.command[args.command[:1] == ["--"] :]
     if not command:
-        raise UsageError("there is no command to run. Try `cushim wrap python train.py`.")
+        raise UsageError(
+            f"there is no command to run. Try `cushim {args.subcommand} python train.py`."
+        )
     given = [
         (option.name, value)
         for option in core.options()

@@ -51,6 +51,7 @@ class Option:
     value_name: str
     help: str
     repeats: bool
+    is_switch: bool  # Alone it means 1, and any other value follows an equals sign.
 
 
 def _call(function: str, *arguments: object, returns: object = None) -> tuple[Any, str]:
@@ -94,7 +95,7 @@ def _variables(environment: dict[str, str]) -> object:
 def options() -> tuple[Option, ...]:
     table = ctypes.pointer(_OptionRow.in_dll(own_library(), "cushim_options"))
     rows = itertools.takewhile(lambda row: row.name, (table[i] for i in itertools.count()))
-    repeating = constants_of("config/options.h")["FORM_TRIGGER"]
+    forms = constants_of("config/options.h")
     return tuple(
         Option(
             name=row.name.decode(),
@@ -102,7 +103,8 @@ def options() -> tuple[Option, ...]:
             variable=row.variable.decode(),
             value_name=row.value_name.decode(),
             help=row.help.decode(),
-            repeats=row.form == repeating,
+            repeats=row.form == forms["FORM_TRIGGER"],
+            is_switch=row.form == forms["FORM_SWITCH"],
         )
         for row in rows
     )

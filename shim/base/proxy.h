@@ -45,6 +45,8 @@ enum cushim_role {
     ROLE_MIGRATE,   /* It moves managed memory, or says where that should be. */
     ROLE_ENQUEUE,   /* It puts something into a stream of which CUPTI gives us no record. */
     ROLE_CONDITION, /* It prepares a conditional node of a graph. */
+    ROLE_FOLLOW,    /* It makes a stream wait for an event. */
+    ROLE_PROGRESS,  /* It records an event, or asks whether work has finished. */
 };
 
 enum cushim_returns { RETURNS_STATUS, RETURNS_TEXT, RETURNS_OTHER };
@@ -91,6 +93,7 @@ struct cushim_call {
     void *stream;
     void *handle;
     const void *config;
+    const unsigned *grid; /* Three sizes of the grid, and then three of a block. */
     const char *name;
     void **out;
     /* It met a revocation of its lease, which may have counted it; see window/lease.h. */
@@ -106,7 +109,14 @@ struct cushim_call {
     bool hooked;
     bool marked; /* A mark is to follow it in its stream. */
     bool begins_step;
+    bool leased;    /* It is watched, and needs nothing else but counting. */
+    bool watched;   /* It gives a stream something, and measure/watch/ has seen it begin. */
     bool undecided; /* it fires a start trigger, but may be the call that initialises CUDA */
+    /* These are set only if it is watched. */
+    bool is_rare; /* Its kernel has been launched only a few times. */
+    const char *work_name;
+    /* If a step trigger has seen this launch, it is the number of its step plus one. */
+    uint32_t step_after;
 };
 
 /* The stream of a call that has these two arguments. Either may be NULL. */
@@ -131,7 +141,7 @@ static inline bool encloses(const struct cushim_call *outer, const struct cushim
 #define CUSHIM_CALL(call, index, from, all)                                                        \
     ((call).entry = &cushim_entries[index], (call).caller = (from), (call).arguments = (all),      \
      (call).stream = NULL, (call).handle = NULL, (call).config = NULL, (call).name = NULL,         \
-     (call).out = NULL, (call).in_doubt = false)
+     (call).out = NULL, (call).grid = NULL, (call).in_doubt = false)
 
 /* Finds the real library and points the slots at it. Later calls do nothing. */
 CUSHIM_EXPORT void cushim_bind(struct cushim_proxy *proxy);

@@ -73,6 +73,11 @@ struct row *table_row(struct table *table, const void *key, size_t size)
     return *place;
 }
 
+struct row *table_find(const struct table *table, const void *key, size_t size)
+{
+    return table->capacity ? *place_of(table, hash_of(key, size), key, size) : NULL;
+}
+
 void table_clear(struct table *table)
 {
     for (size_t i = 0; i < table->capacity; i++) {

@@ -20,4 +20,6 @@ struct table {
 
 /* Finds the row or adds it. NULL only without memory. */
 struct row *table_row(struct table *table, const void *key, size_t size);
+/* NULL if there is no such row. */
+struct row *table_find(const struct table *table, const void *key, size_t size);
 void table_clear(struct table *table);

@@ -77,6 +77,7 @@ bool cushim_take_options(const struct cushim_variables *variables, const char *c
 {
     char lists[2][LIST_BYTES] = {"", ""};
     bool tunes_counters = false;
+    bool tunes_watching = false;
     *error = '\0';
     for (; *given; given += 2) {
         const struct cushim_option *option = option_named(given[0]);
@@ -89,16 +90,20 @@ bool cushim_take_options(const struct cushim_variables *variables, const char *c
             continue;
         }
         char problem[ERROR_BYTES];
-        value = option->form == FORM_PLAIN ? value : add_trigger(option, value, lists, problem);
+        bool is_trigger = option->form == FORM_TRIGGER || option->form == FORM_SECONDS;
+        value = is_trigger ? add_trigger(option, value, lists, problem) : value;
         if (!value || !cushim_check_variable(option->variable, value, problem)) {
             append(error, ERROR_BYTES, "%s: %s", option->name, problem);
             return false;
         }
         variables->set(option->variable, value);
         tunes_counters |= !strcmp(given[0], "--metrics") || !strcmp(given[0], "--sample-rate");
+        tunes_watching |= !strcmp(given[0], "--hang-after");
     }
     if (tunes_counters && !measures_counters(variables->get)) {
         append(error, ERROR_BYTES, "--metrics and --sample-rate need --measure gpu,counters.");
+    } else if (tunes_watching && !variables->get("CUSHIM_WATCH")) {
+        append(error, ERROR_BYTES, "--hang-after needs --watch.");
     }
     respell(variables);
     return !*error;

@@ -8,6 +8,8 @@
 #define MAX_TRIGGERS 16
 #define FOREVER UINT64_MAX
 
+enum watching { WATCH_OFF, WATCH_ON, WATCH_EXACT };
+
 struct config {
     bool wanted; /* Some variable is set. */
     bool valid;
@@ -18,6 +20,8 @@ struct config {
     uint32_t stops;
     uint32_t of_kind[TRIGGER_KINDS];
     unsigned measure;
+    enum watching watch;
+    uint64_t hang_after;
     uint64_t repeat;
     bool always_on; /* --repeat forever */
     uint64_t max_size;

@@ -12,7 +12,8 @@
     ROW(PYTHON, python, "python", "the Python line behind each call")                              \
     ROW(COUNTERS, counters, "counters", "hardware counters")                                       \
     ROW(STEPS, steps, NULL, NULL)                                                                  \
-    ROW(NVTX, nvtx, NULL, NULL)
+    ROW(NVTX, nvtx, NULL, NULL)                                                                    \
+    ROW(WATCH, watch, NULL, NULL)
 
 /* Whom a wrapped call, a queued item or a lost record is for: FOR_GPU and so on. */
 #define AS_USER(name, folder, word, help) FOR_##name,

@@ -11,6 +11,7 @@
 #include "config/typed.h"
 
 #define DEFAULT_MAX_SIZE (UINT64_C(2) << 30)
+#define DEFAULT_HANG_AFTER (60 * SECOND)
 #define SMALLEST_MAX_SIZE (UINT64_C(64) << 10)
 
 #define AS_WORD(name, folder, word, help) {word, help},
@@ -152,6 +153,29 @@ static bool read_hold_time(struct config *into, const char *value)
     return read_time(into, value, &into->hold_time);
 }
 
+static bool read_hang_after(struct config *into, const char *value)
+{
+    return read_time(into, value, &into->hang_after);
+}
+
+static bool read_watch(struct config *into, const char *value)
+{
+    static const char *const words[][5] = {
+        [WATCH_OFF] = {"0", "off", "no", "false"},
+        [WATCH_ON] = {"1", "on", "yes", "true"},
+        [WATCH_EXACT] = {"exact"},
+    };
+    for (size_t way = 0; way < COUNT_OF(words); way++) {
+        for (const char *const *word = words[way]; *word; word++) {
+            if (is_word(value, strlen(value), *word)) {
+                into->watch = (enum watching)way;
+                return true;
+            }
+        }
+    }
+    return fail(into, "is no way to watch. Write 1, exact or 0", value);
+}
+
 static bool read_ranks(struct config *into, const char *value)
 {
     into->ranks = copy_text(value);
@@ -202,7 +226,8 @@ const struct cushim_option cushim_options[] = {
      "(default: a new folder, cushim-N)",
      FORM_PLAIN, read_output},
     {"--start", NULL, "CUSHIM_START", "TRIGGER",
-     "opens a window; the first of several wins (default: launch:1)", FORM_TRIGGER, read_starts},
+     "opens a window; the first of several wins (default: launch:1; manual with --watch)",
+     FORM_TRIGGER, read_starts},
     {"--stop", NULL, "CUSHIM_STOP", "TRIGGER", "closes it (default: exit)", FORM_TRIGGER,
      read_stops},
     {"--delay", "-y", "CUSHIM_START", "SECONDS", "the same as --start time:SECONDS", FORM_SECONDS,
@@ -217,6 +242,13 @@ const struct cushim_option cushim_options[] = {
      "for counters: presets and names from `cushim metrics`", FORM_PLAIN, read_metrics},
     {"--sample-rate", NULL, "CUSHIM_SAMPLE_RATE", "RATE",
      "for counters: 100Hz to 10kHz (default: 1kHz)", FORM_PLAIN, read_sample_rate},
+    {"--watch", NULL, "CUSHIM_WATCH", "[=exact]",
+     "time steps, sample kernels and report faults and hangs, all the time; exact always names the "
+     "one launch, at a higher cost",
+     FORM_SWITCH, read_watch},
+    {"--hang-after", NULL, "CUSHIM_HANG_AFTER", "TIME",
+     "for --watch: how long a standstill must last to be reported (default: 60s)", FORM_PLAIN,
+     read_hang_after},
     {"--ranks", NULL, "CUSHIM_RANKS", "LIST", "measure only these, such as 0,3 or 0-7", FORM_PLAIN,
      read_ranks},
     {"--max-size", NULL, "CUSHIM_MAX_SIZE", "SIZE",
@@ -242,7 +274,7 @@ static void free_triggers(struct config *read)
 static void apply_defaults(struct config *into, variable_reader *get)
 {
     if (!into->starts) {
-        read_starts(into, "launch:1");
+        read_starts(into, into->watch ? "manual" : "launch:1");
     }
     if (!into->stops) {
         read_stops(into, "exit");
@@ -265,10 +297,14 @@ void options_read(struct config *into, variable_reader *get)
     into->measure = MEASURE_GPU;
     into->max_size = DEFAULT_MAX_SIZE;
     into->sample_rate = DEFAULT_SAMPLE_RATE;
+    into->hang_after = DEFAULT_HANG_AFTER;
     EACH_OPTION (option) {
         const char *value = option->read ? get(option->variable) : NULL;
-        into->wanted |= value != NULL;
-        if (value && !option->read(into, value)) {
+        bool is_valid = !value || option->read(into, value);
+        /* Whoever turns watching off has not asked for the whole run to be traced. */
+        bool is_of_watching = option->read == read_watch || option->read == read_hang_after;
+        into->wanted |= value && (!is_valid || !is_of_watching || into->watch);
+        if (!is_valid) {
             append(into->error, sizeof into->error, " (in %s)", option->variable);
             free_triggers(into);
             return;

@@ -14,7 +14,7 @@
 
 /* The demangler limits its own time. This is for a machine that does not let it run. */
 #define ANSWER_WAIT SECOND
-#define MANGLED_ONLY "kernel: triggers see only mangled names"
+#define MANGLED_ONLY "incidents and kernel: triggers see only mangled names"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 
 /* The words that a demangler writes in place of short codes. */

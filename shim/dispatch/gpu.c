@@ -1,5 +1,6 @@
 #include "dispatch/gpu.h"
 
+#include "config/config.h"
 #include "dispatch/bind.h"
 #include "state/event.h"
 #include "state/thread.h"
@@ -119,12 +120,39 @@ bool gpu_is_stuck(void)
     return waiting;
 }
 
+const struct fault *gpu_fault_of(int status)
+{
+    static const struct fault faults[] = {
+        {214, true, "uncorrectable memory error"},
+        {220, true, "uncorrectable NVLink error"},
+        {226, false, "contained error"},
+        {700, false, "illegal address"},
+        {702, false, "kernel timeout"},
+        {710, false, "device-side assert"},
+        {714, false, "stack error"},
+        {715, false, "illegal instruction"},
+        {716, false, "misaligned address"},
+        {717, false, "invalid address space"},
+        {718, false, "invalid program counter"},
+        {719, false, "failed launch"},
+        {721, false, "tensor memory leak"},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        if (faults[i].status == status) {
+            return &faults[i];
+        }
+    }
+    return NULL;
+}
+
 void gpu_note_status(int status)
 {
-    /* Uncorrectable memory, an illegal address, a timeout, an assert, and the other exceptions. */
-    if (status == 214 || status == 700 || status == 702 || status == 710 ||
-        (status >= 714 && status <= 719)) {
-        gpu_faulted = true;
+    if (!gpu_fault_of(status)) {
+        return;
+    }
+    gpu_faulted = true;
+    /* Watching has more to say of it. */
+    if (!config.watch) {
         warn("fault", "the program's GPU work failed with CUDA error %d%s, %s", status,
              status == 710 ? " (a device-side assert)" : "",
              "so the recording lacks what was running or queued then");

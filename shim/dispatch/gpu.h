@@ -30,6 +30,14 @@ bool gpu_wait_until_idle(uint64_t patience);
 /* Whether the work that outlasted our patience is still running. */
 bool gpu_is_stuck(void);
 
-/* Looks at a driver call's status for an error that ends all work on the GPU. */
+/* An error that ends all work in a context. */
+struct fault {
+    int status;
+    bool is_hardware;
+    const char *words;
+};
+/* NULL if the status is no such error. */
+const struct fault *gpu_fault_of(int status);
+/* Looks at a driver call's status for one. */
 void gpu_note_status(int status);
 extern _Atomic bool gpu_faulted;

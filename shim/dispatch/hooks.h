@@ -7,6 +7,8 @@
 #define ROLE(name) (UINT32_C(1) << ROLE_##name)
 #define ROLES_LAUNCH (ROLE(LAUNCH) | ROLE(GRAPH_LAUNCH))
 #define ROLES_WORK (ROLES_LAUNCH | ROLE(COPY) | ROLE(MEMSET))
+/* These put something into a stream that takes none of the GPU's time, but can hold it up. */
+#define ROLES_STREAM_WAIT (ROLE(ENQUEUE) | ROLE(FOLLOW))
 /* What `--measure gpu` records: all that can take long or hold a stream up. Unseen, such a call
  * would pass for the program's own slowness. */
 #define ROLES_RECORDED                                                                             \
@@ -15,6 +17,10 @@
 #define ROLES_GPU_STATE                                                                            \
     (ROLE(CONTEXT) | ROLE(CONTEXT_END) | ROLE(CAPTURE) | ROLE(CAPTURE_END) | ROLE(INSTANTIATE) |   \
      ROLE(CONTEXT_RELEASE) | ROLE(STREAM_END) | ROLE(EXPORT_TABLE))
+/* What watching wraps: all that gives a stream something, changes what a handle means, or is likely
+ * to be the first call to return a fault. */
+#define ROLES_WATCHED                                                                              \
+    (ROLES_RECORDED | ROLES_GPU_STATE | ROLES_STREAM_WAIT | ROLE(PROGRESS) | ROLE(KERNEL_BY_HANDLE))
 #define ROLES_ALL UINT32_MAX
 
 static inline bool has_role(const struct cushim_entry *entry, uint32_t roles)

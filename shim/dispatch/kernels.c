@@ -11,6 +11,9 @@
 #include "state/seen.h"
 
 #define MAX_PROBES 64
+/* Names are never freed, so a program that compiles kernels for ever must not fill the memory. */
+#define MAX_NAME_BYTES (16 << 20)
+#define UNNAMED "(unnamed kernel)"
 
 struct known_kernels cushim_kernels;
 
@@ -29,8 +32,7 @@ static struct known_kernel *slot_of(void *handle)
     return NULL;
 }
 
-/* "void ns::scale<float>(float*)" becomes "ns::scale<float>", in place. */
-static const char *without_signature(char *name)
+const char *kernels_without_signature(char *name)
 {
     char *at = name + strlen(name);
     for (int depth = 0; at > name && (depth || at[-1] == ')');) {
@@ -95,7 +97,7 @@ uint32_t kernels_matching(void *handle)
         char *readable = may_need_demangling(set) ? demangle(name) : NULL;
         if (readable) {
             set |= triggers_matching(readable);
-            set |= triggers_matching(without_signature(readable));
+            set |= triggers_matching(kernels_without_signature(readable));
             free(readable);
         }
     }
@@ -113,17 +115,46 @@ static void set_name(void *handle, const char *name)
     }
 }
 
-void kernels_named(void *handle, const char *name)
+static const char *lasting_copy(const char *name)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct table names;
-    if (driver.function_name || !name) {
-        return;
-    }
     pthread_mutex_lock(&lock);
-    const struct row *row = table_row(&names, name, strlen(name));
+    const struct row *row = names.bytes < MAX_NAME_BYTES ? table_row(&names, name, strlen(name))
+                                                         : table_find(&names, name, strlen(name));
     pthread_mutex_unlock(&lock);
-    set_name(handle, row ? row->key : NULL);
+    return row ? row->key : NULL;
+}
+
+void kernels_named(void *handle, const char *name)
+{
+    if (!driver.function_name && name) {
+        set_name(handle, lasting_copy(name));
+    }
+}
+
+const char *kernels_sight(void *handle, bool *is_rare)
+{
+    struct known_kernel *slot = slot_of(handle);
+    uint64_t generation = (cushim_kernels.unloads + 1) << 32;
+    uint64_t sightings = slot ? slot->sightings : 0;
+    const char *name = slot ? slot->name : NULL;
+    *is_rare = false;
+    if (sightings != (generation | RARE_LAUNCHES)) {
+        uint32_t launches = (uint32_t)sightings;
+        if (sightings - launches != generation && handle) {
+            const char *found = name_of(handle, slot);
+            found = found ? lasting_copy(found) : NULL;
+            launches = found == name ? launches : 0;
+            name = found;
+        }
+        if (slot) {
+            *is_rare = launches < RARE_LAUNCHES;
+            slot->name = name;
+            slot->sightings = generation | (launches + *is_rare);
+        }
+    }
+    return name ? name : UNNAMED;
 }
 
 void kernels_aliased(void *handle, void *original)

@@ -1,17 +1,23 @@
-/* Which kernel: triggers a kernel's handle matches. Any thread; no lock once a handle is known. */
+/* A kernel's name, and which kernel: triggers it matches, by its handle.
+ * Any thread; no lock once a handle is known. */
 #pragma once
 
 #include "base/proxy.h"
 #include "base/sys.h"
 
 #define KERNEL_SLOT_BITS 17
+/* Until a kernel has been launched this often, watching spares no cost on it. */
+#define RARE_LAUNCHES 16
 
 struct known_kernel {
     void *_Atomic handle;
     /* The lower half is the set of triggers that match. The upper half is the generation in which
      * that was found. */
     _Atomic uint64_t verdict;
-    const char *_Atomic name; /* from the program's lookup */
+    const char *_Atomic name; /* Our own copy, from the program's lookup or for watching. */
+    /* The lower half counts its launches, up to RARE_LAUNCHES. The upper half is the generation in
+     * which its name was last checked. */
+    _Atomic uint64_t sightings;
 };
 
 struct known_kernels {
@@ -32,6 +38,11 @@ static inline bool kernels_cannot_match(const void *handle)
         &cushim_kernels.slots[index_of_address((uintptr_t)handle, KERNEL_SLOT_BITS)];
     return slot->handle == handle && slot->verdict == (cushim_kernels.unloads + 1) << 32;
 }
+
+/* Counts a launch, and returns a name that lasts for ever. */
+const char *kernels_sight(void *handle, bool *is_rare);
+/* Cuts "void ns::scale<float>(float*)" down to "ns::scale<float>", in place. */
+const char *kernels_without_signature(char *name);
 
 /* For drivers that cannot name a handle: what the program's own lookups showed. */
 void kernels_named(void *handle, const char *name);

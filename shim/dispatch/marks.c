@@ -4,71 +4,92 @@
 
 #include "dispatch/bind.h"
 
-#define FIRST_CAPACITY 4
-/* The driver queues about this many launches in a stream before it makes the next one wait. */
-#define MAX_MARKS 1024
+/* The driver queues about 1,024 launches in a stream before it makes the next one wait. As many
+ * again may have been passed since the last look. */
+#define CAPACITY 2048
+#define FEW_MARKS 4
 #define EVENT_DISABLE_TIMING 2
 
-static void **event_of(const struct marks *marks, uint64_t number)
+const struct mark *marks_at(const struct marks *marks, uint64_t number)
 {
-    return &marks->events[number & (marks->capacity - 1)];
+    return &marks->ring[number % CAPACITY];
 }
 
-bool marks_look(struct marks *marks)
+int marks_look(struct marks *marks, uint64_t placed)
 {
-    /* A stream runs in order, so bisection finds the first mark that is still ahead. */
+    /* A stream runs in order, so bisection finds the first mark that is still ahead. It begins a
+     * little beyond where the GPU should be by now. A mark that another looker has found passed may
+     * have a later event by now, which can only make us too cautious. */
     uint64_t before = marks->passed;
-    for (uint64_t ahead = marks->placed; marks->passed < ahead;) {
-        uint64_t middle = marks->passed + (ahead - marks->passed) / 2;
-        if (driver.event_query(*event_of(marks, middle)) == 0) {
-            marks->passed = middle + 1;
+    uint64_t passed = before;
+    uint64_t reach = marks->stride + marks->stride / 2;
+    int error = 0;
+    for (uint64_t ahead = placed; passed < ahead && !error;) {
+        uint64_t probe = ahead < placed            ? passed + (ahead - passed) / 2
+                         : passed + reach < placed ? passed + reach
+                                                   : placed - 1;
+        int status = driver.event_query(marks_at(marks, probe)->event);
+        if (status == 0) {
+            passed = probe + 1;
+            reach = 2 * reach + 1;
+        } else if (status == NOT_READY) {
+            ahead = probe;
         } else {
-            ahead = middle;
+            error = status;
         }
     }
-    return marks->passed != before;
+    marks->stride = passed - before;
+    while (before < passed && !atomic_compare_exchange_weak(&marks->passed, &before, passed)) {
+    }
+    return error;
 }
 
-/* The ring is full. */
-static bool grow(struct marks *marks)
+bool marks_are_piling_up(const struct marks *marks)
 {
-    struct marks larger = *marks;
-    larger.capacity = marks->capacity ? 2 * marks->capacity : FIRST_CAPACITY;
-    larger.events =
-        larger.capacity <= MAX_MARKS ? (void **)calloc(larger.capacity, sizeof(void *)) : NULL;
-    if (!larger.events) {
+    uint64_t pending = marks->placed - marks->passed;
+    bool is_power_of_two = !(pending & (pending - 1));
+    return marks->reused == marks->passed &&
+           ((pending >= FEW_MARKS && is_power_of_two) || pending >= CAPACITY / 2);
+}
+
+bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct clock *clock,
+                 const char *name)
+{
+    uint64_t placed = atomic_load_explicit(&marks->placed, memory_order_relaxed);
+    uint64_t passed = marks->passed;
+    if (!marks->ring) {
+        marks->ring = calloc(CAPACITY, sizeof *marks->ring);
+    }
+    /* The last one that was passed stays, since it tells how far the GPU has come. */
+    if (!marks->ring || placed - passed >= CAPACITY - 1) {
+        return marks->ring;
+    }
+    bool reuses = marks->reused < passed;
+    void *event = reuses ? marks_at(marks, marks->reused)->event : NULL;
+    if (!reuses && driver.event_create(&event, EVENT_DISABLE_TIMING) != 0) {
         return false;
     }
-    for (uint64_t number = marks->passed; number < marks->placed; number++) {
-        *event_of(&larger, number) = *event_of(marks, number);
+    if (driver.event_record(event, stream) != 0) {
+        if (!reuses) {
+            driver.event_destroy(event);
+        }
+        return false;
     }
-    free((void *)marks->events);
-    *marks = larger;
+    marks->reused += reuses;
+    struct mark *mark = &marks->ring[placed % CAPACITY];
+    atomic_store_explicit(&mark->event, event, memory_order_release);
+    atomic_store_explicit(&mark->covers, covers, memory_order_relaxed);
+    atomic_store_explicit(&mark->time, clock_read(clock), memory_order_relaxed);
+    atomic_store_explicit(&mark->name, name, memory_order_release);
+    atomic_store_explicit(&marks->placed, placed + 1, memory_order_release);
+    atomic_store_explicit(&marks->covered, covers, memory_order_release);
     return true;
-}
-
-bool marks_place(struct marks *marks, void *stream)
-{
-    if (marks->placed - marks->passed == marks->capacity && !marks_look(marks) && !grow(marks)) {
-        return true;
-    }
-    void **event = event_of(marks, marks->placed);
-    if (!*event && driver.event_create(event, EVENT_DISABLE_TIMING) != 0) {
-        *event = NULL;
-        return false;
-    }
-    bool recorded = driver.event_record(*event, stream) == 0;
-    marks->placed += recorded;
-    return recorded;
 }
 
 void marks_destroy(struct marks *marks)
 {
-    for (unsigned i = 0; i < marks->capacity; i++) {
-        if (marks->events[i]) {
-            driver.event_destroy(marks->events[i]);
-        }
+    for (; marks->reused < marks->placed; marks->reused++) {
+        driver.event_destroy(marks_at(marks, marks->reused)->event);
     }
-    free((void *)marks->events);
-    *marks = (struct marks){0};
+    marks->placed = marks->passed = marks->reused = 0;
 }

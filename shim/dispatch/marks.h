@@ -1,18 +1,39 @@
-/* One stream's marks: untimed events after some of its launches, which show how far the GPU has
- * come. The caller has that stream's lock, and its context is current. */
+/* One stream's marks: untimed events after some of its work, which show how far the GPU has come.
+ *
+ * A stream's work is numbered from 1, as each call that gives some returns. One thread at a time
+ * may place marks, while any others look at them. The stream's context must be current. */
 #pragma once
 
-#include "base/sys.h"
+#include "base/clock.h"
 
-struct marks {
-    void **events;     /* a ring, which grows while the GPU falls behind */
-    unsigned capacity; /* 0, or a power of two */
-    uint64_t placed;
-    uint64_t passed; /* as far as we have looked */
+#define NOT_READY 600
+
+struct mark {
+    void *_Atomic event;
+    /* The stream's work up to this number comes before it. Later work does only if another thread
+     * had begun to give that by `time`. */
+    _Atomic uint64_t covers;
+    _Atomic uint64_t time;
+    /* The name of the last of that work, or NULL. */
+    const char *_Atomic name;
 };
 
+struct marks {
+    struct mark *ring;
+    _Atomic uint64_t placed;
+    _Atomic uint64_t covered;             /* by the newest */
+    uint64_t reused;                      /* The events of this many have gone to later marks. */
+    _Alignas(64) _Atomic uint64_t passed; /* as far as anyone has looked */
+    _Atomic uint64_t stride;              /* how many the last look found passed */
+};
+
+const struct mark *marks_at(const struct marks *marks, uint64_t number);
+/* Whether the next mark needs a new event, and there are so many that a look should come first. */
+bool marks_are_piling_up(const struct marks *marks);
 /* Returns false if the driver refuses. A full ring is no failure: that mark is left out. */
-bool marks_place(struct marks *marks, void *stream);
-/* Returns whether the GPU has passed a mark since the last look. */
-bool marks_look(struct marks *marks);
+bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct clock *clock,
+                 const char *name);
+/* Moves `passed` on, as far as `placed` at most. Returns the driver's error, or 0. */
+int marks_look(struct marks *marks, uint64_t placed);
+/* Nobody else may be using them. The ring is kept for the next stream. */
 void marks_destroy(struct marks *marks);

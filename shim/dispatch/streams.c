@@ -1,15 +1,11 @@
 #include "dispatch/streams.h"
 
+#include "base/spin.h"
 #include "config/config.h"
 #include "dispatch/bind.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
-#include "dispatch/marks.h"
 
-/* Beyond this many, the one that was used longest ago is forgotten. */
-#define MAX_STREAMS 128
-/* A stream that has had no launch for this long is taken to be out of use. */
-#define DISUSE (10 * SECOND)
 #define MARK_EVERY (2 * MILLISECOND)
 #define LONGEST_MARK_INTERVAL 64 /* launches */
 /* The pace of launches is taken over this long, since within a step they come in bursts. */
@@ -18,37 +14,19 @@
 #define YOUTH 256
 /* Without marks, we still look at one launch in this many, to know that its stream is in use. */
 #define UNMARKED_QUOTA 255
-/* A thread that has a stream's lock for this long is launching, so its context is not ending. */
-#define FORGET_WAIT (100 * MILLISECOND)
+/* A thread that is placing a mark for this long is launching, so its context is not ending. */
+#define PLACING_WAIT (100 * MILLISECOND)
+/* Only a lock of the driver's can keep a query this long, and that would keep the waiter too. */
+#define QUERY_WAIT (5 * SECOND)
 
-#define NOT_READY 600
 #define CAPTURE_MODE_RELAXED 2
 
-/* Several threads may launch into one stream. The counts need not be exact, so they take no lock.
- */
-struct stream {
-    _Alignas(64) void *_Atomic handle; /* NULL in a free place */
-    void *_Atomic context;
-    _Atomic uint32_t owner; /* the thread, if it is a thread's default stream */
-    _Atomic uint64_t first_launch_at;
-    _Atomic uint64_t last_launch_at;
-    _Atomic uint64_t launches;
-    _Atomic uint64_t next_mark;
-    _Atomic uint64_t pace_since;
-    _Atomic uint64_t pace_launches;
-    _Atomic uint64_t paced_interval;
-    /* This guards the rest, and keeps the stream from being destroyed while we ask about it. */
-    pthread_mutex_t lock;
-    bool refuses_marks;
-    struct marks marks;
-};
+struct stream streams[MAX_STREAMS];
+_Atomic unsigned stream_count;
+_Atomic bool streams_are_several;
+_Atomic bool streams_are_polled;
+_Atomic uint64_t streams_lost_work_at;
 
-static struct stream streams[MAX_STREAMS];
-static _Atomic unsigned stream_count;
-static _Atomic bool several;
-
-#define EACH_STREAM(name)                                                                          \
-    for (struct stream * (name) = streams; (name) < streams + stream_count; (name)++)
 #define SET(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
 
 static bool is_default(const void *handle)
@@ -56,44 +34,71 @@ static bool is_default(const void *handle)
     return handle == STREAM_LEGACY || handle == STREAM_PER_THREAD;
 }
 
-/* Our calls must not break a capture that another thread has begun, nor be taken for the program's
- * by a tool that we lie below. */
-struct manners {
-    int capture_mode;
-    bool was_ours;
-};
-
-static struct manners begin_own_calls(void)
+struct manners begin_own_calls(void)
 {
     struct manners before = {CAPTURE_MODE_RELAXED, thread_set_ours(true)};
     driver.exchange_capture_mode(&before.capture_mode);
     return before;
 }
 
-static void end_own_calls(struct manners before)
+void end_own_calls(struct manners before)
 {
     driver.exchange_capture_mode(&before.capture_mode);
     thread_set_ours(before.was_ours);
 }
 
-/* The caller has the stream's lock. */
-static void vacate(struct stream *stream)
+static void detach_threads(struct stream *stream)
 {
-    stream->handle = NULL;
-    if (stream->marks.capacity) {
-        struct manners before = begin_own_calls();
-        marks_destroy(&stream->marks);
-        end_own_calls(before);
-    }
     for (struct thread *thread = threads; thread; thread = thread->next) {
         struct stream *expected = stream;
         if (atomic_compare_exchange_strong(&thread->stream.known, &expected, NULL)) {
             thread->stream.quota_left = 0;
         }
     }
+}
+
+void streams_note_finished(struct stream *stream, uint64_t number)
+{
+    uint64_t known = stream->finished;
+    while (known < number && !atomic_compare_exchange_weak(&stream->finished, &known, number)) {
+    }
+}
+
+/* The caller has both of the stream's locks. */
+static void vacate(struct stream *stream)
+{
+    stream->handle = NULL;
+    detach_threads(stream);
+    struct marks *marks = &stream->marks;
+    if (marks->placed) {
+        struct manners before = begin_own_calls();
+        if (config.watch && marks_look(marks, marks->placed) == 0 &&
+            marks->passed == marks->placed) {
+            streams_note_finished(stream, marks->covered);
+        }
+        marks_destroy(marks);
+        end_own_calls(before);
+    }
+    if (stream->finished < stream->given && !stream->has_faulted) {
+        streams_lost_work_at = now();
+    }
+    stream->finished = marks->covered = stream->given;
     stream->first_launch_at = stream->last_launch_at = stream->launches = stream->next_mark = 0;
-    stream->pace_since = stream->pace_launches = stream->paced_interval = 0;
-    stream->refuses_marks = false;
+    stream->pace_since = stream->pace_launches = stream->paced_interval = stream->surveyed = 0;
+    stream->refuses_marks = stream->has_faulted = false;
+}
+
+static bool vacate_if_unused(struct stream *stream, uint64_t deadline)
+{
+    while (!spin_try(&stream->placing)) {
+        if (now() >= deadline) {
+            return false;
+        }
+        nap(10 * MICROSECOND);
+    }
+    vacate(stream);
+    spin_unlock(&stream->placing);
+    return true;
 }
 
 static struct stream *find(const void *handle, const void *context, uint32_t owner)
@@ -119,22 +124,42 @@ static struct stream *choose_place(void)
     return stream_count < MAX_STREAMS ? &streams[stream_count++] : stalest;
 }
 
+static int device_of(void *context)
+{
+    void *current = NULL;
+    int device = 0;
+    driver.get_context(&current);
+    if (current != context) {
+        driver.set_context(context);
+    }
+    driver.get_device(&device);
+    if (current != context) {
+        driver.set_context(current);
+    }
+    return device;
+}
+
 static struct stream *add(void *handle, void *context, uint32_t owner)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint32_t last_id;
     if (!context && driver.stream_context(handle, &context) != 0) {
         return NULL;
     }
+    int device = config.watch ? device_of(context) : 0;
     pthread_mutex_lock(&lock);
     struct stream *stream = find(handle, context, owner);
     struct stream *place = stream ? NULL : choose_place();
     if (place && pthread_mutex_trylock(&place->lock) == 0) {
-        vacate(place);
-        place->context = context;
-        place->owner = owner;
-        place->handle = handle;
+        if (vacate_if_unused(place, 0)) {
+            place->id = ++last_id;
+            place->device = device;
+            place->context = context;
+            place->owner = owner;
+            place->handle = handle;
+            stream = place;
+        }
         pthread_mutex_unlock(&place->lock);
-        stream = place;
     }
     pthread_mutex_unlock(&lock);
     return stream;
@@ -170,14 +195,15 @@ static bool count_launch(struct stream *stream, uint64_t time, int *quota)
 {
     if (!stream->first_launch_at) {
         EACH_STREAM (other) {
-            several |= other->first_launch_at != 0;
+            streams_are_several |= other->first_launch_at != 0;
         }
         stream->first_launch_at = time;
     }
     SET(stream->last_launch_at, time);
     uint64_t launches = stream->launches + 1;
     SET(stream->launches, launches);
-    if (!several) {
+    /* Watching places marks of its own, and more of them. */
+    if (!streams_are_several || config.watch) {
         *quota = UNMARKED_QUOTA;
         return false;
     }
@@ -204,8 +230,8 @@ bool streams_note(const struct cushim_call *call)
     if (stream && last->quota > last->quota_left) {
         SET(stream->launches, stream->launches + (uint64_t)(last->quota - last->quota_left));
     }
-    /* Only these ever hold the program. */
-    bool wanted = config.measure & MEASURE_GPU || config.has_listener;
+    /* Only the first two ever hold the program. */
+    bool wanted = config.measure & MEASURE_GPU || config.has_listener || config.watch;
     stream = wanted ? stream_of(call) : NULL;
     int quota = wanted ? 0 : UNMARKED_QUOTA;
     bool due = stream && launches && count_launch(stream, clock_read(&call->thread->clock), &quota);
@@ -219,30 +245,100 @@ bool streams_note(const struct cushim_call *call)
     return due;
 }
 
-void streams_mark(struct thread *thread)
+static bool is_capturing(void *handle)
 {
-    struct stream *stream = thread->stream.known;
-    void *context = NULL;
-    if (!stream || driver.get_context(&context) != 0 || pthread_mutex_trylock(&stream->lock) != 0) {
-        return;
-    }
-    if (stream == thread->stream.known && context == stream->context && !stream->refuses_marks) {
-        struct manners before = begin_own_calls();
-        stream->refuses_marks = !marks_place(&stream->marks, stream->handle);
-        end_own_calls(before);
-    }
-    pthread_mutex_unlock(&stream->lock);
+    int status = 0;
+    return gpu_captures > 0 && (driver.is_capturing(handle, &status) != 0 || status);
 }
 
-void streams_forget(const void *handle)
+/* The caller is the one thread that is placing. */
+static void place(struct thread *thread, struct stream *stream, uint64_t named, const char *name)
+{
+    void *context = NULL;
+    if (stream->refuses_marks || driver.get_context(&context) != 0) {
+        return;
+    }
+    /* A default stream's handle means another stream in another context. */
+    bool elsewhere = context != stream->context;
+    if (elsewhere && (is_default(stream->handle) || driver.set_context(stream->context) != 0)) {
+        return;
+    }
+    struct marks *marks = &stream->marks;
+    if (!config.watch && marks_are_piling_up(marks)) {
+        struct manners before = begin_own_calls();
+        marks_look(marks, marks->placed);
+        end_own_calls(before);
+    }
+    if (!is_capturing(stream->handle)) {
+        uint64_t covers = stream->given;
+        stream->refuses_marks = !marks_place(marks, stream->handle, covers, &thread->clock,
+                                             covers == named ? name : NULL);
+    }
+    if (elsewhere) {
+        driver.set_context(context);
+    }
+}
+
+bool streams_mark(struct thread *thread, uint64_t named, const char *name)
+{
+    struct stream *stream = thread->stream.known;
+    if (!stream || !spin_try(&stream->placing)) {
+        return false;
+    }
+    if (stream == thread->stream.known) {
+        place(thread, stream, named, name);
+    }
+    spin_unlock(&stream->placing);
+    return true;
+}
+
+/* A stream that is destroyed still finishes its work, and its marks still tell when. */
+static bool outlives_handle(struct thread *thread, struct stream *stream)
+{
+    if (stream->finished == stream->given || !spin_try(&stream->placing)) {
+        return false;
+    }
+    if (stream->marks.covered < stream->given) {
+        place(thread, stream, 0, NULL);
+    }
+    bool is_covered = stream->marks.covered == stream->given;
+    if (is_covered) {
+        stream->handle = STREAM_DESTROYED;
+        detach_threads(stream);
+    }
+    spin_unlock(&stream->placing);
+    return is_covered;
+}
+
+void streams_forget(struct thread *thread, const void *handle)
 {
     EACH_STREAM (stream) {
         if (stream->handle && (!handle || stream->handle == handle) &&
-            lock_until(&stream->lock, now() + FORGET_WAIT)) {
-            vacate(stream);
+            lock_until(&stream->lock, now() + QUERY_WAIT)) {
+            if (!(handle && config.watch && outlives_handle(thread, stream))) {
+                vacate_if_unused(stream, now() + PLACING_WAIT);
+            }
             pthread_mutex_unlock(&stream->lock);
         }
     }
+}
+
+void streams_free_if_spent(struct stream *stream)
+{
+    if (stream->handle == STREAM_DESTROYED && stream->finished == stream->given) {
+        vacate_if_unused(stream, 0);
+    }
+}
+
+bool streams_wait_for_poll(uint64_t patience)
+{
+    for (uint64_t deadline = now() + (patience ? patience : QUERY_WAIT); streams_are_polled;
+         nap(10 * MICROSECOND)) {
+        if (now() > deadline) {
+            return false;
+        }
+    }
+    return true;
 }
 
 void streams_look_again(void)
@@ -250,71 +346,4 @@ void streams_look_again(void)
     for (struct thread *thread = threads; thread; thread = thread->next) {
         thread->stream.quota_left = 0;
     }
-}
-
-enum load { UNKNOWN, IDLE, BUSY };
-
-/* With `only_marks`, a thread is inside the driver: it may have the stream's own lock there, or be
- * beginning a capture, which a query would break. The caller has our lock on the stream. */
-static enum load load_of(struct stream *stream, bool only_marks, bool *moved)
-{
-    void *handle = stream->handle;
-    if (!handle || driver.set_context(stream->context) != 0) {
-        return UNKNOWN;
-    }
-    *moved |= marks_look(&stream->marks);
-    if (stream->marks.passed < stream->marks.placed) {
-        return BUSY;
-    }
-    const struct thread *self = thread_get();
-    int capturing = 0;
-    if (only_marks || (stream->owner && !(self && self->id == stream->owner)) ||
-        (gpu_captures > 0 && (driver.is_capturing(handle, &capturing) != 0 || capturing))) {
-        return UNKNOWN;
-    }
-    return driver.stream_query(handle) == NOT_READY ? BUSY : IDLE;
-}
-
-/* A stream that was only used to set things up, before the busy ones began, does not count. */
-static bool is_saturated(const enum load *loads, unsigned count)
-{
-    uint64_t busy_since = UINT64_MAX;
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t first = streams[i].first_launch_at;
-        busy_since = loads[i] == BUSY && first && first < busy_since ? first : busy_since;
-    }
-    uint64_t time = now();
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t last = streams[i].last_launch_at;
-        if (loads[i] != BUSY && last > busy_since && last + DISUSE > time) {
-            return false;
-        }
-    }
-    return busy_since != UINT64_MAX;
-}
-
-struct outlook streams_survey(void)
-{
-    bool submitting = threads_are_submitting();
-    struct outlook outlook = {.busy = submitting};
-    enum load loads[MAX_STREAMS] = {UNKNOWN};
-    unsigned count = stream_count;
-    void *context = NULL;
-    driver.get_context(&context);
-    struct manners before = begin_own_calls();
-    for (unsigned i = 0; i < count; i++) {
-        if (pthread_mutex_trylock(&streams[i].lock) == 0) {
-            loads[i] = load_of(&streams[i], submitting, &outlook.moved);
-            outlook.busy |= loads[i] == BUSY;
-            pthread_mutex_unlock(&streams[i].lock);
-        }
-    }
-    driver.set_context(context);
-    end_own_calls(before);
-    for (const struct thread *thread = threads; thread; thread = thread->next) {
-        const struct stream *wanted = thread->arriving ? thread->stream.known : NULL;
-        outlook.starved |= wanted && loads[wanted - streams] == IDLE;
-    }
-    outlook.saturated = (submitting && !several) || is_saturated(loads, count);
-    return outlook;
 }

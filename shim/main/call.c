@@ -16,11 +16,13 @@
 #include "measure/listeners/plugin.h"
 #include "measure/python/python.h"
 #include "measure/steps/steps.h"
+#include "measure/watch/watch.h"
 #include "record/catch_up.h"
 #include "record/ring.h"
 #include "state/measurement.h"
 #include "state/unseen.h"
 #include "window/hold.h"
+#include "window/lease.h"
 #include "window/window.h"
 
 static bool is_driver(const struct cushim_call *call, uint32_t roles)
@@ -121,7 +123,7 @@ static void enter_driver(struct cushim_call *call)
 {
     struct thread *thread = call->thread;
     bool work = has_role(call->entry, ROLES_WORK);
-    if (steps_are_followed() && has_role(call->entry, ROLE(COPY) | ROLE(WAIT))) {
+    if ((steps_are_followed() || config.watch) && has_role(call->entry, ROLE(COPY) | ROLE(WAIT))) {
         steps_note(call->entry);
     }
     if (work) {
@@ -147,6 +149,7 @@ static void enter_driver(struct cushim_call *call)
     case ROLE_CAPTURE:
         gpu_captures++;
         window_revoke_leases();
+        streams_wait_for_poll(0);
         break;
     case ROLE_CAPTURE_END:
         call->captured = gpu_is_capturing(call);
@@ -155,17 +158,20 @@ static void enter_driver(struct cushim_call *call)
         gpu_context_ending(call->handle);
         __attribute__((fallthrough));
     case ROLE_CONTEXT_RELEASE:
-        streams_forget(NULL);
+        streams_forget(thread, NULL);
         kernels_forget();
         break;
     case ROLE_EXPORT_TABLE:
         tracer_note_export_table(call->caller);
         break;
     case ROLE_STREAM_END:
-        streams_forget(gpu_stream_of(call));
+        streams_forget(thread, gpu_stream_of(call));
         break;
     default:
         break;
+    }
+    if (config.watch) {
+        watch_enter(call);
     }
 }
 
@@ -179,7 +185,8 @@ __attribute__((noinline)) static void enter_in_full(void *argument)
     } else {
         enter_driver(call);
     }
-    if (call->window || call->undecided || runtime || (steps_are_followed() && ring_is_on())) {
+    if (call->window || call->undecided || runtime || call->watched ||
+        (steps_are_followed() && ring_serves_slow_step())) {
         call->start = clock_read(&call->thread->clock);
     }
 }
@@ -187,7 +194,8 @@ __attribute__((noinline)) static void enter_in_full(void *argument)
 /* Most calls of `--measure calls` need nothing but their record. */
 static bool is_plain(const struct cushim_entry *entry)
 {
-    return entry->role == ROLE_OTHER && !entry->triggers && config.measure & MEASURE_CALLS &&
+    uint32_t roles = config.watch ? ROLE(OTHER) : ROLE(OTHER) | ROLE(FOLLOW) | ROLE(PROGRESS);
+    return has_role(entry, roles) && !entry->triggers && config.measure & MEASURE_CALLS &&
            !config.has_listener && process_uses_cuda && !hold_is_on && !process_dying_of;
 }
 
@@ -197,9 +205,31 @@ static void check_driver(void *unused)
     bind_check_for_other_driver();
 }
 
+/* Most watched launches need nothing but counting, and their place in the ring. */
+static bool enter_on_lease(struct cushim_call *call)
+{
+    struct thread *thread = thread_if_listed();
+    if (!thread || stack_is_short(&thread->stack) ||
+        !lease_enter(call, call->entry, call->handle, stream_in(call->config, call->stream), true,
+                     &call->in_doubt)) {
+        return false;
+    }
+    call->thread = thread;
+    call->leased = true;
+    call->captured = call->begins_step = false;
+    watch_enter(call);
+    call->start = clock_read(&thread->clock);
+    return true;
+}
+
 void *cushim_enter(struct cushim_call *call)
 {
     const struct cushim_entry *entry = call->entry;
+    call->leased = call->watched = false;
+    call->step_after = 0;
+    if (config.watch && is_driver(call, ROLE(LAUNCH)) && enter_on_lease(call)) {
+        return entry->real;
+    }
     struct thread *thread = call->thread = calling_thread(call);
     if (is_driver(call, ROLE(INIT) | ROLE(VERSION)) && !process_has_initialised) {
         thread_run_with_room(check_driver, NULL);
@@ -297,7 +327,7 @@ static void leave_driver(const struct cushim_call *call, int status)
         gpu_captures--;
     }
     if (call->marked && !status) {
-        streams_mark(call->thread);
+        streams_mark(call->thread, 0, NULL);
     }
     atomic_store_explicit(&call->thread->submitting, false, memory_order_release);
     if (call->hooked) {
@@ -355,8 +385,15 @@ __attribute__((noinline)) static void leave_in_full(void *argument)
     if (recorded || call->correlation) {
         record(call, status, end);
     }
-    if (!call->window && call->start && ring_is_on() && is_recorded(call)) {
-        ring_add(call, status);
+    bool for_slow_step =
+        !call->window && call->start && ring_serves_slow_step() && is_recorded(call);
+    if (config.watch && entry->layer == LAYER_DRIVER) {
+        watch_leave(call, status, for_slow_step);
+    }
+    if (for_slow_step && !call->watched) {
+        struct kept_call kept;
+        ring_describe(call, status, true, &kept);
+        ring_add(call->thread, &kept);
     }
     if (entry->layer == LAYER_DRIVER) {
         leave_driver(call, status);
@@ -387,6 +424,11 @@ __attribute__((noinline)) static void leave_in_full(void *argument)
 void cushim_leave(struct cushim_call *call, int status)
 {
     struct thread *thread = call->thread;
+    if (call->leased) {
+        watch_leave(call, status, false);
+        lease_leave(thread, status);
+        return;
+    }
     if (thread && call->plain && !status) {
         record(call, 0, clock_read(&thread->clock));
         thread->calls[call->entry->layer] = NULL;

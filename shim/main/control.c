@@ -14,9 +14,11 @@
 #include "base/ending.h"
 #include "main/deaths.h"
 #include "main/signals.h"
+#include "measure/watch/judge.h"
 #include "record/disk.h"
 #include "record/identity.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "state/process.h"
 #include "state/thread.h"
 #include "state/wake.h"
@@ -127,12 +129,19 @@ static void answer(int connection)
     bool changed = obey(request);
     struct window_status status = window_status();
     long rank = process_rank;
-    struct event *reply =
-        event_make(FIELDS("status", NUMBER("changed", changed), TEXT("state", phases[status.phase]),
-                          NUMBER("windows", status.windows), NUMBER("launches", status.launches),
-                          NUMBER("context", process_uses_cuda),
-                          NUMBER(rank < 0 ? NULL : "rank", rank), TEXT("job", config.job),
-                          TEXT("recording", disk_path()), TEXT("command", identity_command())));
+    struct summary seen;
+    bool watched = judge_sum_up(&seen);
+    struct event *reply = event_make(
+        FIELDS("status", NUMBER("changed", changed), TEXT("state", phases[status.phase]),
+               NUMBER("windows", status.windows), NUMBER("launches", status.launches),
+               NUMBER("context", process_uses_cuda), NUMBER(rank < 0 ? NULL : "rank", rank),
+               TEXT("job", config.job), TEXT("recording", disk_path()),
+               TEXT("command", identity_command()), TEXT(watched ? "watch" : NULL, seen.words),
+               NUMBER(seen.step ? "step" : NULL, seen.step),
+               NUMBER(seen.step_time ? "step_ns" : NULL, seen.step_time),
+               TEXT(*seen.busy_share ? "busy_share" : NULL, seen.busy_share),
+               NUMBER(watched ? "still_ns" : NULL, seen.still),
+               TEXT(*seen.incident ? "incident" : NULL, seen.incident)));
     if (reply) {
         send(connection, reply->pairs, reply->size, MSG_NOSIGNAL);
         free(reply);
@@ -162,6 +171,7 @@ static void *run(void *unused)
         uint64_t due = window_check_time();
         check_signals();
         check_files();
+        TELL_MEASUREMENTS(tick);
         serve();
         ending_exit_if_alone();
         uint64_t tick = now() + TICK;

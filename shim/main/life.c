@@ -98,8 +98,8 @@ static void stop_measuring(const char *reason)
     if (config.valid) {
         window_finish(reason);
     }
-    window_retire();
     process_is_measured = false;
+    window_retire();
 }
 
 static void start_control(void)

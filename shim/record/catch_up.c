@@ -51,3 +51,12 @@ void catch_up_if_closed(void)
     disk_wait(deadline);
     spent = whole ? BUDGET : so_far + now() - began;
 }
+
+void catch_up_with_events(uint64_t deadline)
+{
+    uint32_t next_round = rounds_begun + 1;
+    wake(&writer_bell);
+    if (!process_is_ending && wait_for_count(&rounds_ended, next_round, deadline)) {
+        disk_wait(deadline);
+    }
+}

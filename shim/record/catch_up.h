@@ -7,6 +7,8 @@
 /* For a thread of the program that has had the GPU's results, or has just closed a window. If a
  * closed window is not yet written, this waits for one round of the writer's. */
 void catch_up_if_closed(void);
+/* Waits until the events so far are on the disk, or until the deadline. */
+void catch_up_with_events(uint64_t deadline);
 
 /* The writer calls these around each round. `settled_edges` is window_edges, as it was when all
  * windows were last written whole. */

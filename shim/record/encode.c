@@ -19,9 +19,9 @@ static uint32_t name_count;
 static size_t table_bytes;
 static uint64_t lost[MEASUREMENT_COUNT];
 
-bool encode_make_room(void)
+static bool make_room(bool for_watching)
 {
-    enum room room = file_make_room();
+    enum room room = file_make_room(for_watching);
     if (room == ROOM_IN_NEW_PART || table_bytes > MAX_TABLE_BYTES) {
         table_bytes = 0;
         table_clear(&names);
@@ -35,9 +35,14 @@ bool encode_make_room(void)
     return room != NO_ROOM;
 }
 
+bool encode_make_room(void)
+{
+    return make_room(false);
+}
+
 bool encode_prepare(enum user user)
 {
-    bool fits = encode_make_room();
+    bool fits = make_room(user == FOR_WATCH);
     lost[user] += !fits;
     return fits;
 }

@@ -84,12 +84,12 @@ void *file_add(enum chunk_type type, struct chunk_key key, size_t size)
     return stages[type].records + header->size - size;
 }
 
-static bool drop_oldest_part(void);
+static bool drop_oldest_part(bool for_watching);
 
 void file_add_event(const struct event *event)
 {
     size_t size = sizeof(struct chunk_header) + event->size;
-    while (total_size + size > config.max_size && drop_oldest_part()) {
+    while (total_size + size > config.max_size && drop_oldest_part(config.watch)) {
     }
     if (total_size + size <= config.max_size) {
         /* After the records so far: `settled` vouches for them. */
@@ -136,11 +136,13 @@ void file_open(void)
     begin_part(1);
 }
 
-/* Never the part in which the newest window began. */
-static bool drop_oldest_part(void)
+/* The part in which the newest window began goes only if watching could not go on otherwise. */
+static bool drop_oldest_part(bool for_watching)
 {
-    if (oldest_part == newest_part ||
-        parts[(oldest_part + 1) % MAX_PARTS].first_whole_window > window_newest()) {
+    uint32_t newest = window_newest();
+    bool has_newest_window = parts[oldest_part % MAX_PARTS].first_whole_window <= newest &&
+                             parts[(oldest_part + 1) % MAX_PARTS].first_whole_window > newest;
+    if (oldest_part == newest_part || (has_newest_window && (!for_watching || window_current))) {
         return false;
     }
     disk_delete_part(oldest_part);
@@ -161,20 +163,24 @@ static void close_at_limit(void)
     }
 }
 
-enum room file_make_room(void)
+enum room file_make_room(bool for_watching)
 {
-    /* The last eighth is for the work that is under way when the window has to close. */
+    /* The last eighth is for the work that is under way when the window has to close. Half of it is
+     * kept for watching, so that a window which fills the file is not dropped a second later. */
     uint64_t share = config.max_size / PARTS_PER_LIMIT;
-    uint64_t nearly_full = config.max_size - share - ROOM_FOR_EVENTS;
-    while (total_size > nearly_full && drop_oldest_part()) {
+    uint64_t full = config.max_size - ROOM_FOR_EVENTS;
+    while (total_size > full - share && drop_oldest_part(false)) {
     }
-    if (total_size > nearly_full && (config.always_on ? window_current : window_triggers)) {
+    while (for_watching && total_size > full && drop_oldest_part(true)) {
+    }
+    bool has_window = config.always_on || config.watch ? window_current : window_triggers;
+    if (total_size > full - share && has_window) {
         close_at_limit();
     }
-    if (!disk_has_room() || total_size > config.max_size - ROOM_FOR_EVENTS) {
+    if (!disk_has_room() || total_size > full - (config.watch && !for_watching ? share / 2 : 0)) {
         return NO_ROOM;
     }
-    if (!config.always_on || parts[newest_part % MAX_PARTS].size <= share) {
+    if (!(config.always_on || config.watch) || parts[newest_part % MAX_PARTS].size <= share) {
         return ROOM;
     }
     file_flush();

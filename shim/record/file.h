@@ -8,7 +8,7 @@ void file_open(void);
 
 enum room { ROOM, ROOM_IN_NEW_PART, NO_ROOM };
 /* Call it between records. A new part knows none of the old one's definitions. */
-enum room file_make_room(void);
+enum room file_make_room(bool for_watching);
 
 /* Space for one record of at most 64 KiB, valid until the next call. */
 void *file_add(enum chunk_type type, struct chunk_key key, size_t size);

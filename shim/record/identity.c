@@ -70,5 +70,7 @@ struct event *identity_event(unsigned part, uint32_t first_whole_window)
                NUMBER("first_whole_window", first_whole_window), TEXT("cushim", CUSHIM_VERSION),
                TEXT("proxy", driver.proxy->cuda), TEXT("driver", driver.proxy->path),
                NUMBER("driver_version", driver.version), TEXT("start", lists[0]),
-               TEXT("stop", lists[1]), TEXT("measure", measures)));
+               TEXT("stop", lists[1]), TEXT("measure", measures),
+               TEXT(config.watch ? "watch" : NULL, config.watch == WATCH_EXACT ? "exact" : "1"),
+               NUMBER(config.watch ? "hang_after_ns" : NULL, config.hang_after)));
 }

@@ -1,84 +1,77 @@
 #include "record/ring.h"
 
-#include "base/spin.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "dispatch/hooks.h"
 
-#define RING_CALLS (1 << 17)
-#define STEPS_KEPT 9
+/* Watching reads a ring every few milliseconds, and a small one stays in the processor's cache. */
+#define WATCHED_CALLS 8192
+/* slow-step: needs whole steps. Pages that are never reached cost nothing, but a program with many
+ * threads could reach too many. */
+#define SLOW_STEP_CALLS (1 << 17)
+#define MAX_LARGE_RINGS 8
 
-struct kept_call {
-    const struct cushim_entry *entry;
-    uint32_t thread;
-    struct call_record record;
-};
+/* A call is copied word by word, since a reader may meet the owner's next round. */
+#define WORDS (sizeof(struct kept_call) / sizeof(uint64_t))
 
-static _Atomic bool lock;
-static struct kept_call calls[RING_CALLS]; /* untouched pages cost nothing */
-static uint64_t added;
-/* The first of the calls that ring_choose chose. */
-static uint64_t chosen;
-
-void ring_add(const struct cushim_call *call, int status)
+void ring_describe(const struct cushim_call *call, int status, bool for_slow_step,
+                   struct kept_call *into)
 {
-    bool work = has_role(call->entry, ROLES_WORK);
-    struct call_record record = {
-        .start = call->start,
-        .duration = clock_read(&call->thread->clock) - call->start,
-        .entry = call->entry->id,
-        .result = (uint16_t)status,
-        .flags = CALL_FROM_RING | (call->captured && work ? CALL_CAPTURED : 0) |
-                 (call->begins_step ? CALL_BEGINS_STEP : 0),
-    };
-    spin_lock(&lock);
-    calls[added++ % RING_CALLS] = (struct kept_call){call->entry, call->thread->id, record};
-    spin_unlock(&lock);
+    bool captured = call->captured && has_role(call->entry, ROLES_WORK);
+    memset(into, 0, sizeof *into);
+    into->entry = call->entry;
+    into->start = call->start;
+    into->duration = for_slow_step ? clock_read(&call->thread->clock) - call->start : 0;
+    into->thread = call->thread->id;
+    into->result = (uint16_t)status;
+    into->flags = CALL_FROM_RING | (captured ? CALL_CAPTURED : 0) |
+                  (call->begins_step ? CALL_BEGINS_STEP : 0);
+    into->for_slow_step = for_slow_step;
 }
 
-struct history ring_choose(void)
+static _Atomic uint64_t *allocate(struct ring *ring)
 {
-    spin_lock(&lock);
-    uint64_t oldest = added > RING_CALLS ? added - RING_CALLS : 0;
-    unsigned steps = 0;
-    chosen = oldest;
-    for (uint64_t at = added; at > oldest && steps < STEPS_KEPT; at--) {
-        if (calls[(at - 1) % RING_CALLS].record.flags & CALL_BEGINS_STEP) {
-            steps++;
-            chosen = at - 1;
-        }
-    }
-    struct history history = {.time = now(), .whole = steps || !oldest};
-    for (uint64_t at = chosen; at < added; at++) {
-        const struct kept_call *call = &calls[at % RING_CALLS];
-        history.time = call->record.start < history.time ? call->record.start : history.time;
-        history.launches += call->entry->layer == LAYER_DRIVER &&
-                            has_role(call->entry, ROLES_LAUNCH) &&
-                            !(call->record.flags & CALL_CAPTURED);
-    }
-    return history;
+    static _Atomic unsigned large_rings;
+    bool is_large = config.of_kind[TRIGGER_SLOW_STEP] && large_rings++ < MAX_LARGE_RINGS;
+    ring->capacity = is_large ? SLOW_STEP_CALLS : WATCHED_CALLS;
+    return ring->words = calloc(ring->capacity * WORDS, sizeof(uint64_t));
 }
 
-void ring_write(struct thread *thread, uint32_t window)
+static _Atomic uint64_t *words_at(const struct ring *ring, uint64_t position)
 {
-    for (uint64_t at = chosen; window && at < added; at++) {
-        const struct kept_call *call = &calls[at % RING_CALLS];
-        struct call_item *item = queue_reserve(&thread->queue, FOR_CALLS, sizeof *item);
-        if (item) {
-            *item = (struct call_item){
-                .item = {item->item.user, item->item.size, call->thread},
-                .entry = call->entry,
-                .window = window,
-                .record = call->record,
-            };
-            queue_commit(&thread->queue, &item->item);
-        }
-    }
-    added = 0;
-    spin_unlock(&lock);
+    return ring->words + (position & (ring->capacity - 1)) * WORDS;
 }
 
-void ring_clear(void)
+void ring_add(struct thread *thread, const struct kept_call *call)
 {
-    spin_lock(&lock);
-    added = 0;
-    spin_unlock(&lock);
+    struct ring *ring = &thread->ring;
+    if (!ring->words && !allocate(ring)) {
+        return;
+    }
+    uint64_t position = atomic_load_explicit(&ring->added, memory_order_relaxed);
+    _Atomic uint64_t *place = words_at(ring, position);
+    for (size_t i = 0; i < WORDS; i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)call + i * sizeof word, sizeof word);
+        atomic_store_explicit(&place[i], word, memory_order_release);
+    }
+    atomic_store_explicit(&ring->added, position + 1, memory_order_release);
+}
+
+uint64_t ring_oldest(const struct ring *ring)
+{
+    /* The owner may be overwriting the one before it. */
+    uint64_t added = ring->added;
+    return added && added >= ring->capacity ? added - ring->capacity + 1 : 0;
+}
+
+bool ring_read(const struct ring *ring, uint64_t position, struct kept_call *into)
+{
+    const _Atomic uint64_t *place = words_at(ring, position);
+    for (size_t i = 0; i < WORDS; i++) {
+        uint64_t word = atomic_load_explicit(&place[i], memory_order_acquire);
+        memcpy((char *)into + i * sizeof word, &word, sizeof word);
+    }
+    return position >= ring_oldest(ring);
 }

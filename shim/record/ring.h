@@ -1,26 +1,44 @@
-/* The latest calls outside any window, kept for slow-step:. Any thread. */
+/* Each thread's latest calls, for watching and for slow-step:. Only its owner adds to a ring, and
+ * any thread may read it meanwhile. There is no lock. */
 #pragma once
 
 #include "state/thread.h"
 #include "window/window.h"
 
-/* How far a window that opens now can be dated back. */
-struct history {
-    uint64_t time;
-    uint64_t launches;
-    bool whole; /* the ring reaches back to the start of the last step */
+struct kept_call {
+    const struct cushim_entry *entry;
+    uint64_t start;
+    uint64_t duration; /* This is 0 unless it is kept for slow-step:. */
+    uint32_t thread;
+    uint16_t result;
+    uint8_t flags; /* CALL_* of format.h */
+    bool for_slow_step;
+    /* The rest is set only if it is watched, and gave a stream something. */
+    const char *name;
+    const void *handle;
+    const struct frame *stack; /* or NULL */
+    uint64_t number;           /* among its stream's work */
+    uint32_t stream;           /* its id, or 0 if that is not known */
+    uint32_t step_after;       /* as in the call */
+    uint32_t grid_x;           /* 0 if the sizes are not known */
+    uint16_t grid_y, grid_z, block_x, block_y, block_z;
+    uint8_t signs;     /* what came since the launch before; see measure/steps/loop.h */
+    bool is_rare : 1;  /* as in the call */
+    bool overlaps : 1; /* It may begin before the launch ahead of it has ended. */
 };
 
 /* Whether slow-step: is armed. */
-static inline bool ring_is_on(void)
+static inline bool ring_serves_slow_step(void)
 {
     return window_triggers & config.of_kind[TRIGGER_SLOW_STEP];
 }
 
-void ring_add(const struct cushim_call *call, int status);
+/* Begins the record of a call that has returned. */
+void ring_describe(const struct cushim_call *call, int status, bool for_slow_step,
+                   struct kept_call *into);
+void ring_add(struct thread *thread, const struct kept_call *call);
 
-/* Stops the ring, and chooses the last step and a few before it. ring_write must follow. */
-struct history ring_choose(void);
-/* Gives the chosen calls to that window, through the calling thread's queue. 0 drops them. */
-void ring_write(struct thread *thread, uint32_t window);
-void ring_clear(void);
+/* The position of the oldest call that can still be read. `ring->added` is one past the newest. */
+uint64_t ring_oldest(const struct ring *ring);
+/* Returns false if that call has been overwritten. */
+bool ring_read(const struct ring *ring, uint64_t position, struct kept_call *into);

@@ -32,6 +32,9 @@ struct measurement {
     /* On the thread that has just made or retained a context. */
     void (*note_context)(void *context);
 
+    /* On the control thread, which never calls the driver, at least every 50 ms. */
+    void (*tick)(void);
+
     /* The writer calls these. `encode` gets each item that was queued for the measurement. */
     void (*encode)(const struct item *item);
     /* Whatever it has defined in the file must be defined again before its next use. */

@@ -25,6 +25,8 @@ static void release(void *data)
     thread->submitting = false;
     thread->stream.quota_left = thread->stream.quota = 0;
     thread->stream.known = NULL;
+    thread->watched.entry = NULL;
+    thread->watched.stream = NULL;
     thread->owner = 0;
     current = NULL;
     has_ended = true;

@@ -15,6 +15,7 @@ struct lease {
     /* The limit that it had, while it is being revoked. */
     uint64_t revoked_limit;
     bool by_name; /* a kernel: trigger is armed */
+    bool watched;
 };
 
 /* The stream that a thread last gave work to; see dispatch/streams.h. */
@@ -24,6 +25,30 @@ struct last_stream {
     _Atomic int quota_left;
     int quota;
     struct stream *_Atomic known;
+};
+
+/* A thread's latest calls; see record/ring.h. */
+struct ring {
+    _Atomic uint64_t *_Atomic words;
+    uint64_t capacity;
+    _Atomic uint64_t added;
+    /* slow-step: has no use for the calls before the first of these, and has chosen up to the
+     * second. */
+    uint64_t first_wanted;
+    uint64_t chosen_until;
+};
+
+/* What watching keeps for a thread; see measure/watch/watch.h. */
+struct watched {
+    /* The wrapped driver call that it is in, and the stream to which that gives something. */
+    const struct cushim_entry *_Atomic entry;
+    struct stream *_Atomic stream;
+    /* The name of that work, if the call returns only once it is done. */
+    const char *_Atomic running;
+    uint32_t launches_to_next_stack;
+    uint64_t next_graph_stack_at;
+    /* Under the lock of watching: how many of its ring's calls have been read. */
+    uint64_t calls_read;
 };
 
 struct thread {
@@ -47,6 +72,8 @@ struct thread {
     /* This times its calls and ranges. */
     struct clock clock;
     struct stack stack;
+    struct ring ring;
+    struct watched watched;
     struct queue queue;
     struct range *ranges; /* pushed NVTX ranges, the innermost first */
     unsigned range_count;

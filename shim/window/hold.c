@@ -2,6 +2,7 @@
 
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
+#include "dispatch/outlook.h"
 #include "dispatch/streams.h"
 #include "state/event.h"
 #include "state/process.h"
@@ -88,7 +89,7 @@ static enum ending drain(const struct tries *tries, enum patience patience, bool
     uint64_t starved = 0;
     uint64_t stalled = 0;
     for (uint64_t last = began, pause = 50 * MICROSECOND;; nap(pause)) {
-        struct outlook outlook = streams_survey();
+        struct outlook outlook = outlook_survey();
         uint64_t time = now();
         /* Time in which we ourselves were not running says nothing about the GPU. */
         uint64_t passed = time - last < 2 * LONGEST_NAP ? time - last : 2 * LONGEST_NAP;
@@ -174,7 +175,8 @@ enum hold hold_begin(struct tries *tries, enum patience patience)
     }
     set_hold(ALL_HELD, ROLES_ALL);
     bool capturing = gpu_captures > 0;
-    if (!capturing && !gpu_wait_until_idle(config.hold_time ? config.hold_time : STALLED_WAIT)) {
+    uint64_t longest = config.hold_time ? config.hold_time : STALLED_WAIT;
+    if (!streams_wait_for_poll(longest) || (!capturing && !gpu_wait_until_idle(longest))) {
         put_off(tries, STALLED);
         tries->next_try = tries->next_wait;
         return HOLD_BUSY;

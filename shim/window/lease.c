@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "config/config.h"
 #include "dispatch/gpu.h"
 #include "state/process.h"
 
@@ -39,6 +40,7 @@ bool lease_is_due(const struct lease *lease)
 void lease_grant(struct lease *lease, uint64_t launches, bool by_name)
 {
     lease->by_name = by_name;
+    lease->watched = config.watch;
     lease->limit = lease->used + launches;
 }
 

@@ -27,10 +27,11 @@ __attribute__((always_inline)) static inline bool lease_take(struct lease *lease
 
 /* A launch's wrapper brackets the real function with these two, unless the first returns NULL.
  * Then it goes the usual way, `in_doubt` if it met a revocation that may have counted it.
+ * A launch that is `watched` needs its wrapper, and so main/call.c makes these calls for it.
  * They are inlined, since a call would make the wrapper save every argument. */
 __attribute__((always_inline)) static inline struct thread *
 lease_enter(struct cushim_call *call, struct cushim_entry *entry, const void *handle,
-            const void *stream, bool *in_doubt)
+            const void *stream, bool watched, bool *in_doubt)
 {
     struct thread *thread = thread_if_listed();
     if (UNLIKELY(!thread || entry->triggers)) {
@@ -45,7 +46,7 @@ lease_enter(struct cushim_call *call, struct cushim_entry *entry, const void *ha
     }
     struct lease *lease = &thread->lease;
     uint64_t used = atomic_load_explicit(&lease->used, memory_order_relaxed);
-    if (UNLIKELY(!lease_has_room(lease, used)) ||
+    if (UNLIKELY(!lease_has_room(lease, used)) || UNLIKELY(lease->watched != watched) ||
         (lease->by_name && UNLIKELY(!kernels_cannot_match(handle))) ||
         UNLIKELY(!streams_can_skip(thread, stream))) {
         return NULL;

@@ -71,6 +71,8 @@ static bool describe(void *library, unsigned long version, struct python *found)
     found->is_finalizing =
         (int (*)(void))(is_finalizing ? is_finalizing : dlsym(library, "_Py_IsFinalizing"));
     found->thread_state = (void *(*)(void))dlsym(library, "PyGILState_GetThisThreadState");
+    found->main_interpreter = (void *(*)(void))dlsym(library, "PyInterpreterState_Main");
+    found->newest_thread = (void *(*)(void *))dlsym(library, "PyInterpreterState_ThreadHead");
     found->code_type = (uintptr_t)dlsym(library, "PyCode_Type");
     return found->is_finalizing && found->thread_state &&
            python_layout_of(version, dlsym(library, "_PyRuntime"), &found->at) &&
@@ -124,5 +126,10 @@ bool python_find(uint32_t window)
         search(window != 0);
         searched = window;
     }
+    return ready;
+}
+
+bool python_was_found(void)
+{
     return ready;
 }

@@ -4,11 +4,14 @@
 #include "base/sys.h"
 #include "measure/python/layout.h"
 
-/* Neither function needs the GIL. */
+/* None of the functions needs the GIL. */
 struct python {
     struct python_layout at;
     void *(*thread_state)(void);
     int (*is_finalizing)(void);
+    /* These two may be NULL. */
+    void *(*main_interpreter)(void);
+    void *(*newest_thread)(void *interpreter);
     uintptr_t code_type;
 };
 /* Valid once python_find has returned true. */
@@ -16,6 +19,8 @@ extern struct python python;
 
 /* An interpreter may be loaded late, so it looks again in each window. In window 0 it is silent. */
 bool python_find(uint32_t window);
+/* This makes no search, and so may be called under any lock. */
+bool python_was_found(void);
 
 /* A freed code object's address is soon another's, so what is known of an address holds only while
  * its count stands still. Both rise before the object is touched. */

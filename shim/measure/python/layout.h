@@ -33,6 +33,9 @@ struct python_layout {
     uint32_t compact_data;
 };
 
+/* In every version, a thread's state begins with the links of its interpreter's list. */
+#define THREAD_NEXT 8
+
 /* Frames with this owner or a higher one are the interpreter's own, and run no program's code. */
 #define FIRST_HIDDEN_OWNER 3
 

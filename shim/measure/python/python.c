@@ -96,16 +96,13 @@ static struct python_thread *walk_this_thread(uint32_t window)
 static void note_context(void *context)
 {
     (void)context;
-    if (config.measure & MEASURE_PYTHON) {
+    if (config.measure & MEASURE_PYTHON || config.watch) {
         walk_this_thread(0);
     }
 }
 
-struct frame *python_stack(const struct cushim_call *call, uint64_t time)
+static struct frame *stack_of(struct python_thread *thread, uint64_t time)
 {
-    bool wanted = call->window && call->entry->layer == LAYER_DRIVER &&
-                  has_role(call->entry, ROLES_WORK | ROLE(WAIT));
-    struct python_thread *thread = wanted ? walk_this_thread(call->window) : NULL;
     if (!thread) {
         return NULL;
     }
@@ -115,6 +112,22 @@ struct frame *python_stack(const struct cushim_call *call, uint64_t time)
         base = thread->lookout ? python_waiter(thread->lookout, time, &thread->known) : NULL;
     }
     return python_stack_of(&thread->walk, base, NULL, &thread->known);
+}
+
+struct frame *python_stack(const struct cushim_call *call, uint64_t time)
+{
+    bool wanted = call->window && call->entry->layer == LAYER_DRIVER &&
+                  has_role(call->entry, ROLES_WORK | ROLE(WAIT));
+    return wanted ? stack_of(walk_this_thread(call->window), time) : NULL;
+}
+
+struct frame *python_stack_here(uint64_t time)
+{
+    struct python_thread *thread = walk_this_thread(0);
+    if (thread && thread->candidate) {
+        python_latest_candidate = thread->candidate;
+    }
+    return stack_of(thread, time);
 }
 
 const struct measurement python_measurement = {

@@ -6,3 +6,5 @@
 
 /* For a launch, copy or wait that ended at `time`; otherwise, or if there is none, NULL. */
 struct frame *python_stack(const struct cushim_call *call, uint64_t time);
+/* For watching: the calling thread's stack, or NULL. It says nothing if there is no Python. */
+struct frame *python_stack_here(uint64_t time);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "config/config.h"
 #include "measure/python/find.h"
 #include "state/event.h"
 
@@ -31,8 +32,8 @@ static bool has_room(void)
     if (bytes > MAX_STORE_BYTES) {
         warn("python-full",
              "the program's Python stacks fill the %d MiB that are kept for them, so calls from "
-             "new places get none. Measure a shorter window.",
-             MAX_STORE_BYTES >> 20);
+             "new places get none.%s",
+             MAX_STORE_BYTES >> 20, config.watch ? "" : " Measure a shorter window.");
     }
     return bytes <= MAX_STORE_BYTES;
 }

@@ -34,6 +34,7 @@ struct lookout {
 
 static struct candidate candidates[MAX_CANDIDATES];
 static _Atomic unsigned turned_away;
+const struct candidate *_Atomic python_latest_candidate;
 
 struct candidate *python_candidate_join(uintptr_t thread_state)
 {

@@ -324,7 +324,8 @@ static void note_other_thread(uint32_t thread)
     }
 }
 
-enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread in_thread)
+enum boundary loop_launch(uint64_t handle, const char *name, unsigned happened,
+                          struct in_thread in_thread)
 {
     uint64_t position = ++search.launches;
     if (happened) {
@@ -338,7 +339,7 @@ enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread i
         search.kernels++;
         signs.new_kernel = position;
         kernel->is_graph = happened & SIGN_GRAPH;
-        const char *name = kernel->is_graph ? NULL : kernels_name((void *)handle);
+        name = kernel->is_graph ? NULL : name ? name : kernels_name((void *)handle);
         kernel->is_optimizer = name && cushim_names_optimizer(name);
     }
     signs.update = kernel->is_optimizer ? position : signs.update;

@@ -30,5 +30,7 @@ enum sign {
     SIGN_HAND_OVER = 16
 };
 
-/* Call it for each launch. `happened` is a mask of the signs seen since the launch before. */
-enum boundary loop_launch(uint64_t handle, unsigned happened, struct in_thread in_thread);
+/* Call it for each launch. `happened` is a mask of the signs seen since the launch before.
+ * Without a name, the handle must still be valid, so that the driver can be asked. */
+enum boundary loop_launch(uint64_t handle, const char *name, unsigned happened,
+                          struct in_thread in_thread);

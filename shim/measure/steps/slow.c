@@ -1,5 +1,6 @@
 #include "measure/steps/slow.h"
 
+#include "measure/steps/history.h"
 #include "measure/steps/pace.h"
 #include "record/ring.h"
 #include "state/event.h"
@@ -29,7 +30,7 @@ uint64_t slow_time_step(enum boundary boundary)
         steps_to_calm -= steps_to_calm && began >= calm_at;
         return 0;
     }
-    if (!loop.was_usual || !ring_is_on()) {
+    if (!loop.was_usual || !ring_serves_slow_step()) {
         return 0;
     }
     if (timed >= STEPS_NEEDED && (timed < STEPS_REMEMBERED || timed % STEPS_REMEMBERED == 0)) {
@@ -46,12 +47,12 @@ bool slow_fire(struct thread *thread, uint64_t time)
         if ((unsigned __int128)time * 1000 < (unsigned __int128)usual * trigger->thousandths) {
             continue;
         }
-        struct history history = ring_choose();
+        struct history history = history_choose();
         uint32_t window = window_open_since(trigger->text, history.time, history.launches);
-        ring_write(thread, window);
         if (!window) {
             return false;
         }
+        history_write(thread, window, history);
         EVENT("slow_step", NUMBER("window", window), NUMBER("step", loop.step - 1),
               NUMBER("time_ns", step_start), NUMBER("duration_ns", time),
               NUMBER("usual_ns", usual));

@@ -4,11 +4,11 @@
 
 #include "base/spin.h"
 #include "dispatch/hooks.h"
+#include "measure/steps/history.h"
 #include "measure/steps/loop.h"
 #include "measure/steps/outer.h"
 #include "measure/steps/pace.h"
 #include "measure/steps/slow.h"
-#include "record/ring.h"
 #include "state/event.h"
 #include "state/measurement.h"
 #include "window/window.h"
@@ -98,7 +98,7 @@ static void change_phase(uint64_t first_launch)
     begun = lead_in = closing_at = quiet_until = 0;
     if (config.of_kind[TRIGGER_SLOW_STEP]) {
         slow_disturb();
-        ring_clear();
+        history_clear();
     }
 }
 
@@ -262,22 +262,55 @@ static bool is_uneventful(void)
            !config.of_kind[TRIGGER_SLOW_STEP];
 }
 
-uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_call *call))
+unsigned steps_take_signs(const struct cushim_entry *launch)
 {
-    struct thread *thread = call->thread;
-    unsigned signs = call->entry->role == ROLE_GRAPH_LAUNCH ? SIGN_GRAPH : 0;
-    spin_lock(&lock);
+    unsigned signs = launch->role == ROLE_GRAPH_LAUNCH ? SIGN_GRAPH : 0;
     if (atomic_load_explicit(&happened, memory_order_relaxed)) {
         signs |= atomic_exchange_explicit(&happened, 0, memory_order_relaxed);
     }
+    return signs;
+}
+
+static enum boundary search_in(const void *handle, const char *name, unsigned signs,
+                               struct thread *thread, uint32_t id)
+{
     signs |= thread != previous_thread ? SIGN_HAND_OVER : 0;
     previous_thread = thread;
+    return loop_launch((uintptr_t)handle, name, signs, (struct in_thread){id, ++thread->launches});
+}
+
+uint64_t steps_replay(struct thread *thread, const struct kept_call *launch)
+{
+    if (launch->step_after) {
+        return launch->flags & CALL_BEGINS_STEP ? launch->step_after - 1 : 0;
+    }
+    spin_lock(&lock);
+    bool begins = search_in(launch->handle, launch->name, launch->signs, thread, launch->thread);
+    uint64_t step = begins ? loop.step : 0;
+    spin_unlock(&lock);
+    return step;
+}
+
+struct loop_facts steps_loop(void)
+{
+    spin_lock(&lock);
+    struct loop_facts facts = {loop.number,
+                               loop.has_optimizer || loop.hands_over || loop.micro_batches > 1};
+    spin_unlock(&lock);
+    return facts;
+}
+
+uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_call *call))
+{
+    struct thread *thread = call->thread;
+    spin_lock(&lock);
     if (edges != window_edges) {
         change_phase(search.launches + 1);
     }
-    struct in_thread in_thread = {thread->id, ++thread->launches};
-    enum boundary boundary = loop_launch((uintptr_t)call->handle, signs, in_thread);
+    enum boundary boundary =
+        search_in(call->handle, NULL, steps_take_signs(call->entry), thread, thread->id);
     call->begins_step = boundary;
+    call->step_after = (uint32_t)loop.step + 1;
     if (boundary == BOUNDARY_STEP && is_uneventful()) {
         begun++;
     } else if (boundary) {

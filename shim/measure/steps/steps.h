@@ -1,16 +1,30 @@
-/* The triggers steady, step:N and slow-step:. Any thread, but not under the windows' lock. */
+/* Follows the program's steps, for the triggers steady, step:N and slow-step:, and for watching.
+ * Any thread, but not under the windows' lock. */
 #pragma once
 
 #include "base/proxy.h"
+#include "record/ring.h"
 #include "state/process.h"
 
-/* While this is false, nothing here may be called. It never becomes true again. */
+/* Whether a trigger must see each launch as it is made. Once false, it never becomes true again. */
 static inline bool steps_are_followed(void)
 {
     return process_full_path >> FOR_STEPS & 1;
 }
 
-/* Fires what this launch is due to, and returns its window, which it learns from `admit`. */
+/* While steps are followed, this fires what the launch is due to. It returns its window, which it
+ * learns from `admit`. */
 uint32_t steps_launch(struct cushim_call *call, uint32_t (*admit)(struct cushim_call *call));
 /* Notes a copy or a wait. */
 void steps_note(const struct cushim_entry *entry);
+
+/* Watching spares the program the search. It keeps each launch's signs, and replays the launches
+ * later. That gives the number of the step that a launch begins, or 0. */
+unsigned steps_take_signs(const struct cushim_entry *launch);
+uint64_t steps_replay(struct thread *thread, const struct kept_call *launch);
+
+struct loop_facts {
+    uint32_t number; /* 0 until one is found */
+    bool trains;     /* It has an optimizer's kernels, or a backward pass. */
+};
+struct loop_facts steps_loop(void);

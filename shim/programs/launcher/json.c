@@ -62,6 +62,11 @@ void print_json(const struct peers *peers)
         print_field("state", peer_value(peer, "state"), false);
         print_field("windows", peer_value(peer, "windows"), true);
         print_field("recording", peer_value(peer, "recording"), false);
+        print_field("step", peer_value(peer, "step"), true);
+        print_field("step_ns", peer_value(peer, "step_ns"), true);
+        print_field("busy_share", peer_value(peer, "busy_share"), true);
+        print_field("still_ns", peer_value(peer, "still_ns"), true);
+        print_field("incident", peer_value(peer, "incident"), false);
         printf("\n  }");
     }
     puts(peers->count ? "\n]" : "[]");

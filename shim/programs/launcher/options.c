@@ -24,8 +24,9 @@ static void print_help(void)
          "`cushim report DIR` reads the recording, on any machine.\n");
     EACH_OPTION (option) {
         char form[64] = "";
-        append(form, sizeof form, "%s%s%s %s", option->letter ? option->letter : "",
-               option->letter ? ", " : "", option->name, option->value_name);
+        append(form, sizeof form, "%s%s%s%s%s", option->letter ? option->letter : "",
+               option->letter ? ", " : "", option->name, option->form == FORM_SWITCH ? "" : " ",
+               option->value_name);
         printf("  %-24s%s\n", form, option->help);
     }
     char tables[HELP_BYTES];
@@ -52,7 +53,7 @@ static const char *option_in(const char *word, const char **attached)
     EACH_OPTION (option) {
         size_t length = strlen(option->name);
         if (starts_with(word, option->name) && (!word[length] || word[length] == '=')) {
-            *attached = word[length] ? word + length + 1 : NULL;
+            *attached = word[length] ? word + length + 1 : option->form == FORM_SWITCH ? "1" : NULL;
             return option->name;
         }
         if (option->letter && starts_with(word, option->letter)) {
@@ -89,6 +90,9 @@ char **read_options(char **words)
         answer_question(word);
         const char *value = NULL;
         const char *name = *next++ = option_in(word, &value);
+        if (strcmp(word, "--watch") == 0 && *words && strcmp(*words, "exact") == 0) {
+            value = *words++;
+        }
         *next++ = value ? value : *words ? *words++ : "";
         has_plugin |= strcmp(name, "--plugin") == 0;
     }

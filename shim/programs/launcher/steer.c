@@ -38,13 +38,20 @@ static void print_peer(FILE *file, const struct peer *peer)
     const char *rank = peer_value(peer, "rank");
     fprintf(file, "%d%s%s (", peer->pid, *rank ? ", rank " : "", rank);
     print_plain(file, peer_command(peer), 60);
+    const char *watch = peer_value(peer, "watch");
+    const char *incident = peer_value(peer, "incident");
     fprintf(file, "): %s, %s window%s, ",
-            says(peer, "state", "off")     ? "not measured"
-            : says(peer, "state", "armed") ? "waiting for a start trigger"
-                                           : peer_value(peer, "state"),
+            *watch && !says(peer, "state", "recording") ? "watching"
+            : says(peer, "state", "off")                ? "not measured"
+            : says(peer, "state", "armed")              ? "waiting for a start trigger"
+                                                        : peer_value(peer, "state"),
             peer_value(peer, "windows"), says(peer, "windows", "1") ? "" : "s");
     const char *recording = peer_value(peer, "recording");
     print_plain(file, *recording ? recording : "no recording yet", PATH_MAX);
+    fputs(*incident ? "\n  Incident: " : "", file);
+    print_plain(file, incident, PATH_MAX);
+    fputs(*watch ? "\n  " : "", file);
+    print_plain(file, watch, PATH_MAX);
     fputc('\n', file);
 }
 

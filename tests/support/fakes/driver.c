@@ -21,7 +21,7 @@ static CUcontext primaries[MAX_DEVICES];
 static __thread CUcontext pushed[MAX_PUSHED];
 static __thread int depth;
 
-static int setting(const char *name, int otherwise)
+int setting(const char *name, int otherwise)
 {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
 }
@@ -111,7 +111,7 @@ CUresult cuDriverGetVersion(int *version)
 CUresult cuGetErrorString(CUresult error, const char **text)
 {
     Dl_info us;
-    dladdr((void *)setting, &us);
+    dladdr((void *)device_count, &us);
     *text = (int)error == FAKE_WHERE ? us.dli_fname : error ? "a fake error" : "no error";
     return CUDA_SUCCESS;
 }
@@ -212,6 +212,7 @@ static CUresult empty(CUcontext context)
     CUresult result = wait_for_context(context);
     end_streams(context);
     end_events(context);
+    fault_at = FAKE_NEVER;
     return result;
 }
 

@@ -79,6 +79,7 @@ extern unsigned counters[];
 extern uint64_t fault_at;
 extern uint32_t last_id;
 
+int setting(const char *name, int otherwise);
 int driver_version(void);
 bool is_context(CUcontext context);
 /* The name of a CUfunction or CUkernel, or NULL. */

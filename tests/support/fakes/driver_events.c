@@ -56,6 +56,17 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
     return CUDA_SUCCESS;
 }
 
+/* It waits for a time only, and not for a flag. */
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags)
+{
+    ENTER(CONTEXT);
+    check(event);
+    CUstream stream = stream_of(&call, handle);
+    REQUIRE(stream, INVALID_HANDLE);
+    stream->end.time = event->place.time > stream->end.time ? event->place.time : stream->end.time;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuEventQuery(CUevent event)
 {
     ENTER(CONTEXT);

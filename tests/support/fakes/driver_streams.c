@@ -52,6 +52,7 @@ void end_streams(CUcontext context)
     for (CUstream stream = streams; stream; stream = stream->next) {
         stream->destroyed |=
             stream->context == context && stream != context->legacy && !stream->owner;
+        stream->end = stream->context == context ? (struct place){0} : stream->end;
     }
 }
 
@@ -100,7 +101,7 @@ CUresult wait_until(uint64_t time)
         nanosleep(&(struct timespec){0, time - now < 5000000 ? (long)(time - now) : 5000000}, NULL);
         pthread_mutex_lock(&driver_lock);
     }
-    return CUDA_ERROR_ASSERT;
+    return (CUresult)setting("FAKE_FAULT_ERROR", CUDA_ERROR_ASSERT);
 }
 
 bool break_captures(CUcontext context, bool only_blocking)
@@ -164,7 +165,7 @@ static void schedule(struct work *work, CUstream stream)
     work->context = stream->context->id;
     work->stream = stream->id;
     if (work->duration == FAKE_FAULT && work->start < fault_at) {
-        fault_at = work->start;
+        fault_at = work->start + (uint64_t)setting("FAKE_FAULT_DELAY", 0) * 1000000;
     }
     take_effect(work);
 }

@@ -77,7 +77,9 @@ static CUresult launch(struct call *call, const CUlaunchConfig *how, CUfunction 
         work.flag = *(_Atomic uint64_t **)arguments[1] + 1;
     }
     REQUIRE(work.name, INVALID_HANDLE);
-    return submit(call, how->hStream, &work, 1);
+    CUresult status = submit(call, how->hStream, &work, 1);
+    bool blocks = !status && setting("CUDA_LAUNCH_BLOCKING", 0);
+    return blocks ? wait_for(stream_of(call, how->hStream)->end) : status;
 }
 
 #define LAUNCHES(form)                                                                             \

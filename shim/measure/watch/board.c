@@ -1,0 +1,33 @@
+#include "measure/watch/board.h"
+
+#include <stdlib.h>
+
+#include "base/table.h"
+
+const char board_waiting[] = "(waiting for an event or the host)";
+struct board board;
+pthread_mutex_t board_lock = PTHREAD_MUTEX_INITIALIZER;
+_Atomic bool board_is_up;
+struct named *board_names;
+
+struct named *board_named(const char *name)
+{
+    static struct table names;
+    struct row *row = table_row(&names, (const void *)&name, sizeof name);
+    struct named *added = row && !row->value ? malloc(sizeof *added) : NULL;
+    if (added) {
+        *added = (struct named){.name = name, .next = board_names};
+        board_names = added;
+        row->value = (uintptr_t)added;
+    }
+    return row ? (struct named *)(uintptr_t)row->value : NULL;
+}
+
+uint64_t board_still_for(uint64_t time)
+{
+    uint64_t moved_at = 0;
+    for (const struct gpu *gpu = board.gpus; gpu < board.gpus + MAX_GPUS; gpu++) {
+        moved_at = gpu->moved_at > moved_at ? gpu->moved_at : moved_at;
+    }
+    return time > moved_at ? time - moved_at : 0;
+}
