@@ -1,5 +1,6 @@
 """Figures and users' text, as people read them."""
 
+import time
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -69,6 +70,18 @@ def percent(share: float) -> str:
 
 def duration(nanoseconds: float) -> str:
     return _scaled(nanoseconds, ("ns", "us", "ms", "s"))
+
+
+def long_duration(nanoseconds: float) -> str:
+    """As `duration`, but in minutes, hours or days once seconds would be hard to picture."""
+    for unit, seconds in (("days", 86400), ("h", 3600), ("min", 60)):
+        if nanoseconds >= 3 * seconds * 1e9:
+            return f"{nanoseconds / seconds / 1e9:,.1f} {unit}"
+    return duration(nanoseconds)
+
+
+def date(wall_ns: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(wall_ns // 10**9))
 
 
 def size(byte_count: float) -> str:

@@ -33,6 +33,7 @@ def glance(paths: Sequence[Path]) -> tuple[Report, list[str]]:
     processes: list[Process] = []
     shares: list[float] = []
     omissions = []
+    lacks_seconds = False
     for done, source in enumerate(inputs.sources):
         if processes and time.monotonic() > deadline:
             omissions.append(
@@ -47,11 +48,14 @@ def glance(paths: Sequence[Path]) -> tuple[Report, list[str]]:
             continue
         processes.append(analyse(tail.recording).process)
         shares += [] if tail.share is None else [tail.share]
+        lacks_seconds |= tail.lacks_seconds
         del tail
     if not processes:
         raise CushimError("\n".join(map(printable, inputs.problems)))
     if shares:
         omissions.append(_only_the_end(shares, len(inputs.sources)))
+    if lacks_seconds:
+        omissions.append("To be quick, this summary leaves out the oldest weeks that were watched.")
     return report_of(inputs, processes), omissions
 
 

@@ -12,7 +12,7 @@ from cushim.recording.chunks import UnreadableError
 from cushim.recording.events import optional_number
 from cushim.recording.find import Source, find
 from cushim.recording.read import read
-from cushim.recording.select import only_windows
+from cushim.recording.select import within_windows
 from cushim.recording.slabs import Slabs, read_or_slice
 from cushim.recording.tables import Recording
 from cushim.text import as_text, printable, runs
@@ -68,7 +68,7 @@ class Inputs:
                 was_read = True
                 if wanted:
                     windows.update(window.number for window in recording.windows)
-                    recording = only_windows(recording, wanted)
+                    recording = within_windows(recording, wanted)
                 if recording.windows or not wanted:
                     path = source.parts[0].path
                     self.progress.say(f"analysing {path}", position, len(self.sources))

@@ -28,7 +28,10 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
     selection = inputs.selection
     if selection.kernels:
         _keep_chosen_kernels(processes, selection)
-        if not any(process["kernels"] for process in processes):
+        watches = [watch for process in processes if (watch := process["watch"])]
+        if not any(each["kernels"] for each in processes) and not any(
+            each["kernels"] for each in watches
+        ):
             raise CushimError(selection.no_kernel_matches())
     return Report(
         format=REPORT_FORMAT,

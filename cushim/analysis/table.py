@@ -12,7 +12,8 @@ from cushim.analysis.findings.doubts import doubts
 from cushim.analysis.findings.model import Finding, TimeSplit, Tracing
 from cushim.analysis.findings.slowdown import tracing_row
 from cushim.analysis.findings.words import findings_of, time_split
-from cushim.analysis.incidents.model import Standstill
+from cushim.analysis.incidents.model import ProcessIncident, Standstill
+from cushim.analysis.incidents.recorded import process_incidents
 from cushim.analysis.incidents.standstills import standstills
 from cushim.analysis.ledger.busy import device_rows
 from cushim.analysis.ledger.ledger import Ledger, window_rows
@@ -30,6 +31,8 @@ from cushim.analysis.totals.model import CallRow, CopyRow, KernelRow, RangeRow, 
 from cushim.analysis.totals.ranges import range_rows
 from cushim.analysis.totals.rows import call_rows, copy_rows, kernel_rows, memset_rows
 from cushim.analysis.totals.threads import thread_rows
+from cushim.analysis.watch.figures import watch_figures
+from cushim.analysis.watch.model import Watch
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Figures(TypedDict):
     steady: Steady | None
     tracing: Tracing | None
     standstills: list[Standstill]
+    watch: Watch | None
+    incidents: list[ProcessIncident]
 
 
 # The JSON's keys and the warnings come in this order.
@@ -90,6 +95,8 @@ ANALYSES = (
     Analysis("steady", steady_figures, uses_steps=True),
     Analysis("tracing", tracing_row, uses_steps=True),
     Analysis("standstills", standstills, uses_steps=True),
+    Analysis("watch", watch_figures, uses_steps=True),
+    Analysis("incidents", process_incidents),
 )
 
 

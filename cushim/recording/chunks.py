@@ -1,5 +1,6 @@
 """Walk one file's chunks and check their sums."""
 
+import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,10 @@ from typing import BinaryIO, NamedTuple
 
 from cushim.errors import CushimError
 from cushim.recording import format as fmt
+
+# A chunk of one second: its header up to the sums, the two sums, and its payload.
+_SECOND = struct.Struct(f"<24s4sI{fmt.RECORD_SIZES[fmt.ChunkType.SECONDS]}s")
+_SECONDS_AT_ONCE = 128
 
 
 class UnreadableError(CushimError):
@@ -35,9 +40,14 @@ class Chunk(NamedTuple):
 
 
 class Walk:
-    """Yields a file's chunks with their payloads. Afterwards, says how the file ended."""
+    """Yields a file's chunks with their payloads. Afterwards, says how the file ended.
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
+    A watched week has 600,000 chunks of one second. With `join_seconds`, several that follow one
+    another come as one chunk, whose `offset` is of no use.
+    """
+
+    def __init__(self, file: BinaryIO, path: Path, *, join_seconds: bool = False) -> None:
+        self._join_seconds = join_seconds
         self.cut = False
         self.damaged_at: int | None = None
         self._file = file
@@ -77,6 +87,12 @@ class Walk:
                 self.damaged_at = offset
                 return
             offset += len(header)
+            is_one_second = kind == fmt.ChunkType.SECONDS and len(header) + size == _SECOND.size
+            if self._join_seconds and is_one_second and not self.cut:
+                more = self._further_seconds(header)
+                payload += b"".join(more)
+                size += len(more) * _SECOND.size
+                self._file.seek(offset + size)
             # Of a cut chunk only records of a fixed size are of use: an event cannot be seen to
             # be whole, and nothing follows that could use a name.
             if not self.cut or kind in fmt.RECORD_SIZES:
@@ -86,3 +102,19 @@ class Walk:
                 # The file may have grown since, and a further read would start inside the chunk.
                 return
             offset += size
+
+    def _further_seconds(self, header: bytes) -> list[bytes]:
+        """The payloads of the next few chunks, as long as they are sound and like the last."""
+        block = self._file.read(_SECONDS_AT_ONCE * _SECOND.size)
+        payloads = []
+        for head, payload_sum, header_sum, payload in _SECOND.iter_unpack(
+            block[: len(block) - len(block) % _SECOND.size]
+        ):
+            if (
+                not header.startswith(head)
+                or zlib.adler32(head + payload_sum) != header_sum
+                or zlib.adler32(payload).to_bytes(4, "little") != payload_sum
+            ):
+                break
+            payloads.append(payload)
+        return payloads

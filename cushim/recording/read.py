@@ -14,6 +14,8 @@ from cushim.recording.events import NUMBER_LIMIT, Window, number, windows_of
 from cushim.recording.find import Source
 from cushim.recording.parallel import ahead
 from cushim.recording.scan import Batch, Records, Scan, load, record_count, scan
+from cushim.recording.seconds import decode_seconds
+from cushim.recording.select import rows_of
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
 from cushim.recording.ties import NO_WINDOW, Ties, keys_of
 
@@ -46,6 +48,8 @@ class Reader:
         first = max(self._first_whole_window, found.first_window)
         self._windows = windows_of(found.events, first)
         self.definitions = Definitions(found)
+        self._seconds = decode_seconds(found.seconds, self.definitions.name_of)
+        self._last_second = rows_of(self._seconds, np.flatnonzero(self._seconds.duration)[-1:])
 
         numbers = {window.number for window in self._windows}
         chunks = found.chunks[fmt.ChunkType.CALLS] + found.chunks[fmt.ChunkType.STACK_CALLS]
@@ -142,6 +146,8 @@ class Reader:
             unfinished_copies=Copies(**unfinished_copies),
             ranges=ranges,
             samples={},
+            seconds=self._seconds,
+            last_second=self._last_second,
         )
 
 

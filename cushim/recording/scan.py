@@ -31,10 +31,14 @@ class Scan:
     damage: list[str] = field(default_factory=list)
     cut: bool = False
     first_window: int = 0  # the events of earlier windows have been left out
+    # The records themselves, as noting where each one lies would take more room than it does.
+    seconds: bytearray = field(default_factory=bytearray)
 
     def take(self, chunk: Chunk, payload: bytes) -> bool:
         """Returns false for a chunk in which a name overruns."""
-        if chunk.type in fmt.RECORD_SIZES:
+        if chunk.type == fmt.ChunkType.SECONDS:
+            self.seconds += payload[: chunk.size]
+        elif chunk.type in fmt.RECORD_SIZES:
             self.chunks[chunk.type].append(chunk)
         elif chunk.type == fmt.ChunkType.EVENT:
             self.events.append(parse_event(payload))
@@ -85,7 +89,8 @@ def scan(source: Source, open_files: ExitStack, into: Scan | None = None) -> Sca
     walks = []
     for part in source.parts:
         try:
-            walks.append(Walk(open_files.enter_context(open_part(part.path)), part.path))
+            file = open_files.enter_context(open_part(part.path))
+            walks.append(Walk(file, part.path, join_seconds=True))
         except FileNotFoundError:
             if part is source.parts[-1]:
                 raise

@@ -1,16 +1,16 @@
 """Parts of a recording, which are recordings themselves."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import fields, replace
 from typing import TypeVar
 
 import numpy as np
 
-from cushim.recording.events import NUMBER_LIMIT
+from cushim.recording.events import NUMBER_LIMIT, Window
 from cushim.recording.format import Kind
-from cushim.recording.tables import NO_CALL, Calls, Column, Ranges, Recording, Work
+from cushim.recording.tables import NO_CALL, Calls, Column, Ranges, Recording, Seconds, Work
 
-_Table = TypeVar("_Table", bound=Calls | Work | Ranges)
+_Table = TypeVar("_Table", bound=Calls | Work | Ranges | Seconds)
 _WORK_TABLES = ("kernels", "copies", "unfinished_kernels", "unfinished_copies")
 
 
@@ -19,12 +19,27 @@ def rows_of(table: _Table, rows: Column | slice) -> _Table:
 
 
 def without_records(recording: Recording) -> Recording:
-    """Keeps the events, windows and definitions, but no call, work, range or sample."""
+    """Keeps the events, windows, definitions and seconds, but no call, work, range or sample."""
     tables = {
         name: rows_of(getattr(recording, name), slice(0))
         for name in (*_WORK_TABLES, "calls", "ranges")
     }
     return replace(recording, samples={}, **tables)
+
+
+def within_windows(recording: Recording, numbers: Container[int]) -> Recording:
+    """As `only_windows`, and of the seconds only those that overlap the chosen windows."""
+    chosen = only_windows(recording, numbers)
+    return replace(
+        chosen, seconds=rows_of(chosen.seconds, _overlap(chosen.seconds, chosen.windows))
+    )
+
+
+def _overlap(table: Ranges | Seconds, windows: Sequence[Window]) -> Column:
+    closes = [NUMBER_LIMIT if each.close_ns is None else each.close_ns for each in windows]
+    opens = np.array([*(each.open_ns for each in windows), np.iinfo(np.int64).max], np.int64)
+    overlaps: Column = opens[np.searchsorted(closes, table.start)] <= table.start + table.duration
+    return overlaps
 
 
 def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
@@ -40,10 +55,6 @@ def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
         work = getattr(recording, name)
         work = rows_of(work, kept[work.window])
         tables[name] = replace(work, window=position[work.window])
-    ranges = recording.ranges
-    closes = [NUMBER_LIMIT if each.close_ns is None else each.close_ns for each in windows]
-    opens = np.array([*(each.open_ns for each in windows), np.iinfo(np.int64).max], np.int64)
-    overlaps = opens[np.searchsorted(closes, ranges.start)] <= ranges.start + ranges.duration
 
     # Work can outlast its window, so a sample belongs to the latest one to have opened.
     all_opens = np.array([each.open_ns for each in recording.windows[1:]], np.uint64)
@@ -52,7 +63,7 @@ def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
         for key, own in recording.samples.items()
     }
 
-    ranges = rows_of(ranges, overlaps)
+    ranges = rows_of(recording.ranges, _overlap(recording.ranges, windows))
     chosen = replace(recording, windows=windows, ranges=ranges, samples=samples, **tables)
     chosen = _only_calls(chosen, kept[recording.calls.window])
     return replace(chosen, calls=replace(chosen.calls, window=position[chosen.calls.window]))

@@ -20,7 +20,7 @@ from cushim.recording.find import Source
 from cushim.recording.parallel import ahead
 from cushim.recording.read import Reader, reading, times, unpack
 from cushim.recording.scan import Batch, Records, batches, load, scan
-from cushim.recording.select import only_span, only_windows, without_records
+from cushim.recording.select import only_span, only_windows, within_windows, without_records
 from cushim.recording.tables import Column, Recording
 from cushim.recording.ties import keys_of
 
@@ -100,7 +100,10 @@ def _records(picked: Sequence[Batch]) -> Records:
 
 
 class Slabs:
-    """Every slab has all the windows, names, threads and damage. `empty` has only those."""
+    """Every slab has all the windows, names, threads and damage.
+
+    `empty` has only those, and the chosen seconds. A slab's own seconds are not to be used.
+    """
 
     def __init__(self, source: Source, reader: Reader, windows: Container[int] | None) -> None:
         self._source, self._reader, self._windows = source, reader, windows
@@ -131,7 +134,7 @@ class Slabs:
         self._admitted, self._others, self._kernels, self._copies, self._ranges = indexes
         self._threads = reader.threads(threads)
         self.unfiltered = self._decode([], [], [], [], [])
-        self.empty = self._chosen(self.unfiltered)
+        self.empty = within_windows(self.unfiltered, windows) if windows else self.unfiltered
 
         probes = np.sort(np.concatenate([index.probes for index in indexes]))
         every = min(_PROBES_PER_SLAB, SLAB_RECORDS)

@@ -5,14 +5,15 @@ the narrowest integer type that will do. Widen it before doing arithmetic. Rows 
 particular order, and times are `int64` nanoseconds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cushim.recording.events import Event, Window, number
-from cushim.recording.format import Kind, Layer
+from cushim.recording.format import SECOND_ROWS, Kind, Layer
 
 Column = NDArray[Any]
 
@@ -114,6 +115,36 @@ class Ranges(_Timed):
 
 
 @dataclass(frozen=True)
+class Seconds(_Timed):
+    """What watching recorded, in order of time. "Watching" in docs/format.md has the fields."""
+
+    launches: Column
+    step: Column
+    steps: Column
+    steps_us: Column
+    longest_step_us: Column
+    work_us: Column
+    still_ms: Column
+    stands_at: Column  # in Recording.names
+    line: Column  # in Recording.names
+    queued: Column
+    samples: Column
+    loop: Column
+    flags: Column
+    devices: Column
+    # These have a second axis, for a record's rows. The first `devices` rows are GPUs', and in the
+    # others `row_id` is in Recording.names.
+    row_id: Column
+    row_samples: Column
+    row_ms: Column
+
+
+def _no_seconds() -> Seconds:
+    shapes = ((0, SECOND_ROWS) if each.name.startswith("row_") else 0 for each in fields(Seconds))
+    return Seconds(*(np.zeros(shape, np.int64) for shape in shapes))
+
+
+@dataclass(frozen=True)
 class Recording:
     """One process's recording. Calls and work that belong to none of `windows` are left out."""
 
@@ -136,6 +167,18 @@ class Recording:
     unfinished_copies: Copies
     ranges: Ranges
     samples: dict[tuple[int, int], Column]  # raw; `counters.counters_of` reads them
+    seconds: Seconds = field(default_factory=_no_seconds)
+    # The last one that has a length, if there is one. Choosing windows does not change it.
+    last_second: Seconds = field(default_factory=_no_seconds)
+
+    @property
+    def watched(self) -> bool:
+        return bool(self.process.get("watch") or len(self.seconds))
+
+    @property
+    def to_unix_ns(self) -> int:
+        """Add it to a time of the recording."""
+        return number(self.process, "wall_ns") - number(self.process, "time_ns")
 
     @property
     def complete(self) -> bool:

@@ -18,6 +18,7 @@ from cushim.recording.find import Source
 from cushim.recording.format import NAME_HEADER, RECORD_SIZES, ChunkType
 from cushim.recording.read import Reader, reading, times
 from cushim.recording.scan import Batch, Records, Scan, batches, load, read_names, scan
+from cushim.recording.seconds import name_ids
 from cushim.recording.select import only_span, only_windows
 from cushim.recording.tables import Column, Recording
 from cushim.recording.ties import keys_of
@@ -30,6 +31,8 @@ _KERNEL_NAME_COST = 3000
 _COST_PER_BYTE: dict[int, int] = {ChunkType.EVENT: 8, ChunkType.FRAMES: 8, ChunkType.SHAPES: 2}
 # The proxy writes as time passes, so the latest of the records left out are in so many chunks.
 _LATEST_CHUNKS = 256
+# Of a watched process, at least the last week and at most the last two are kept.
+WEEK_BYTES = 7 * 24 * 3600 * RECORD_SIZES[ChunkType.SECONDS]
 _EVENTS_OF_A_WINDOW = {b"open", b"close", b"settled", b"attach", b"pause", b"slow_step"}
 
 
@@ -38,6 +41,7 @@ class Tail:
     recording: Recording
     # The share of the calls, kernels and copies that it has. It is None if none was left out.
     share: float | None
+    lacks_seconds: bool  # The oldest of a watched process were left out.
 
 
 @dataclass
@@ -68,6 +72,7 @@ class _TailScan(Scan):
         self._lane_of: dict[int, _Lane] = dict.fromkeys(_CALLS, self.calls)
         self._lane_of |= dict.fromkeys(_WORK, self.work)
         self.records = 0
+        self.lacks_seconds = False
         self._last_kernel_name = 0
         self._name_chunks: list[tuple[int, Chunk]] = []
         self._of_oldest_window: list[bytes] = []
@@ -83,6 +88,11 @@ class _TailScan(Scan):
                 self._take_old_event(older)
         elif chunk.type == ChunkType.SAMPLES:
             self.samples.add(chunk, cost)
+        elif chunk.type == ChunkType.SECONDS:
+            super().take(chunk, payload)
+            if len(self.seconds) > 2 * WEEK_BYTES:
+                del self.seconds[:-WEEK_BYTES]
+                self.lacks_seconds = True
         elif chunk.type == ChunkType.NAMES:
             self._name_chunks.append((NAME_HEADER.unpack_from(payload)[0], chunk))
         elif chunk.type in (ChunkType.ENTRIES, ChunkType.SHAPES, ChunkType.FRAMES):
@@ -120,7 +130,7 @@ class _TailScan(Scan):
         frames = self._keep_used(ChunkType.FRAMES, ChunkType.STACK_CALLS, "stack")
         entries = self.definitions(ChunkType.ENTRIES)
         used = [entries["name"], shapes["name"], frames["file"], frames["function"]]
-        self._keep_names(np.unique(np.concatenate(used)))
+        self._keep_names(np.unique(np.concatenate([*used, name_ids(self.seconds)])))
 
     def definitions(self, chunk_type: int) -> Column:
         used = self._used.get(chunk_type)
@@ -169,12 +179,12 @@ def read_tail(source: Source, budget: int) -> Tail:
         reader = Reader(found)
         lost = _of_records([*found.calls.lost, *found.work.lost, *found.samples.lost])
         if not lost and not found.first_window:
-            return Tail(reader.whole(), None)
+            return Tail(reader.whole(), None, found.lacks_seconds)
         recording = _after(lost, reader)
     count = len(recording.calls) + len(recording.kernels) + len(recording.copies)
     if found.records and not count:
         raise UnreadableError(f"the last launch in {source.parts[0].path} is too large to sum up")
-    return Tail(recording, count / max(found.records, 1))
+    return Tail(recording, count / max(found.records, 1), found.lacks_seconds)
 
 
 def _of_records(chunks: Iterable[Chunk]) -> list[Chunk]:

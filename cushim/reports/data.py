@@ -4,9 +4,11 @@ import csv
 import io
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import cast
 
 from cushim.analysis.model import Process, Report
+from cushim.reports.sections import incidents
 from cushim.reports.sections.table import CSV_COLUMNS, SECTIONS
 from cushim.text import printable
 
@@ -22,9 +24,9 @@ def render_csv(report: Report, top: int | None) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(CSV_COLUMNS)
-    for process in report["processes"]:
-        for row in _csv_rows(_top_rows(process, top)):
-            writer.writerow(_cell(row.get(column)) for column in CSV_COLUMNS)
+    own = (_csv_rows(_top_rows(process, top)) for process in report["processes"])
+    for row in chain(incidents.csv_rows(report), chain.from_iterable(own)):
+        writer.writerow(_cell(row.get(column)) for column in CSV_COLUMNS)
     return out.getvalue()
 
 

@@ -6,7 +6,8 @@ from cushim.analysis.ledger.model import DeviceRow, Header
 from cushim.analysis.model import Process
 from cushim.analysis.names.shorten import shorten
 from cushim.analysis.steps.model import SlowStep, StepsRow
-from cushim.text import counted, duration, percent, printable
+from cushim.analysis.watch.model import Watch
+from cushim.text import counted, duration, long_duration, percent, printable
 
 INDENT = "  "
 _GAP = "  "
@@ -59,7 +60,26 @@ def unclosed(process: Process) -> str:
     return "still open" if process["running"] else "never closed"
 
 
+def only_watched(process: Process) -> bool:
+    return bool(process["watch"]) and not process["windows"]
+
+
 def facts_line(process: Process) -> str:
+    if not (watch := process["watch"]):
+        return _window_facts(process)
+    return _watch_facts(watch) + f"; {_window_facts(process)}" * bool(process["windows"])
+
+
+def _watch_facts(watch: Watch) -> str:
+    if not watch["duration_ns"]:
+        return "watched, but no second was recorded"
+    text = f"watched for {long_duration(watch['duration_ns'])}"
+    if watch["dropped_parts"]:
+        text += " (earlier parts are gone)"
+    return f"{text}, {counted(watch['launches'], 'launch')}"
+
+
+def _window_facts(process: Process) -> str:
     windows = process["windows"]
     if not windows:
         return "no window"
@@ -98,6 +118,8 @@ def busy_lines(process: Process) -> Iterator[str]:
             f"{duration(device['busy_ns'])} of {duration(device['span_ns'])}"
             f"{headline_scope(process)}"
         )
+        if process["watch"]:
+            line += " of the windows"
         if device["span_ns"] < _NEARLY_ALL * whole["span_ns"]:
             line += f", {percent(whole['busy_share'])} of the whole {duration(whole['span_ns'])}"
         yield line + (f" ({printable(device['model'])})" if device["model"] else "")

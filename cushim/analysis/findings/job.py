@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
 from cushim.analysis.findings.peers import find_peers, have_own_ranks
 from cushim.analysis.findings.sharing import Sharer, is_contended, late_hosts
+from cushim.analysis.findings.slower import SLOWER_STEPS, waits_for_others
 from cushim.analysis.findings.words import MIN_SHARE
 from cushim.analysis.names.kinds import COMMUNICATION
 from cushim.analysis.steps.model import StepsRow
+from cushim.analysis.watch.model import Watch
 from cushim.text import duration, listed, percent, printable, runs
 
 _NAMED = 4
@@ -20,6 +22,7 @@ class _Process(Sharer):
 
     steps: StepsRow | None
     findings: list[Finding]
+    watch: Watch | None
 
 
 def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
@@ -33,6 +36,8 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
     findings = _slow_ranks(processes, peers, communicating)
     for kind, found in by_kind.items():
         found.sort(key=lambda each: -each[1]["saving_share"])
+        if kind == SLOWER_STEPS:
+            found.sort(key=lambda each: waits_for_others(processes[each[0]]["watch"]))
         if kind == COMMUNICATION and communicating:
             # Whatever a rank spends there beyond the least of all is a wait for a slower one.
             # Where ranks take turns on a GPU, even the least is mostly such a wait.

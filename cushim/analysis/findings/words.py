@@ -9,6 +9,7 @@ from cushim.analysis.base.basis import Basis
 from cushim.analysis.findings.cause import Cause
 from cushim.analysis.findings.model import Finding, TimeSplit
 from cushim.analysis.findings.place import place_of
+from cushim.analysis.findings.slower import slower_findings
 from cushim.analysis.findings.split import Split, split_time
 from cushim.analysis.lines.figures import python_figures
 from cushim.generator.model import base_name
@@ -253,10 +254,9 @@ def time_split(basis: Basis) -> TimeSplit | None:
 
 def findings_of(basis: Basis) -> list[Finding]:
     """The largest saving comes first."""
-    split = basis.result(split_time)
+    split, findings = basis.result(split_time), slower_findings(basis)
     if split is None:
-        return []
-    findings = []
+        return findings
     untraced_ns = max(split.spans.time.length - split.idle["tracing"].ns, 1)
     for name, kind in _KINDS.items():
         parts = [each[name] for each in (split.working, split.idle) if name in each]

@@ -16,12 +16,63 @@ class Standstill(TypedDict):
     trains: bool
 
 
-class Incident(TypedDict):
-    kind: Literal["fault", "hang", "stall"]
+Kind = Literal["fault", "hang", "stall", "killed"]
+
+
+class Suspect(TypedDict):
+    stream: int
+    device: int | None
+    what: str
+    name: str
+    mangled: str
+    grid: list[int] | None
+    block: list[int] | None
+    later: int | None
+    lines: list[str]
+    own_line: bool
+
+
+class Stack(TypedDict):
+    threads: int
+    main: bool
+    launches: bool
+    line: str | None
+    frames: list[str]
+
+
+class JobStack(Stack):
+    processes: list[int]
+
+
+class Heard(TypedDict):
+    call: str
+    line: str | None
+
+
+class _Facts(TypedDict):
+    kind: Kind
     title: str
     text: str
-    processes: list[int]
-    culprits: list[int]
     kernel: str | None
     candidates: list[str]
     line: str | None
+    step: int | None
+    wall_ns: int | None
+    duration_ns: int | None
+    resumed: bool
+    error: int | None
+    heard: Heard | None
+    suspects: list[Suspect]
+
+
+class ProcessIncident(_Facts):
+    """What one watched process recorded."""
+
+    complete: bool
+    stacks: list[Stack]
+
+
+class Incident(_Facts):
+    processes: list[int]
+    culprits: list[int]
+    stacks: list[JobStack]

@@ -21,6 +21,10 @@ _MAX_SEEN = constants_of("state/seen.c")["MAX_NAMES"]
 def explain_triggers(ledger: Ledger) -> list[str]:
     recording = ledger.empty
     unfired = [each for each in recording.events_of("unfired") if each.get("trigger") != "exit"]
+    # A watched process is meant to do without windows, unless a trigger was given for one.
+    on_request = recording.watched and recording.process.get("start", "").split() == ["manual"]
+    if on_request:
+        unfired = [each for each in unfired if each.get("role") == "stop"]
     # With --repeat, the exit cuts the last window short though its stop trigger works.
     fired = {window.stop for window in recording.windows}
     warnings = [
@@ -30,7 +34,7 @@ def explain_triggers(ledger: Ledger) -> list[str]:
         for event in unfired
         if event.get("role") != "stop" or event.get("trigger") not in fired
     ]
-    if not (warnings or recording.windows or recording.dropped_windows):
+    if not (warnings or recording.windows or recording.dropped_windows or on_request):
         warnings.append(_without_a_reason(ledger))
     return warnings
 

@@ -11,6 +11,7 @@ _MAX_SOURCE_BYTES = 4 << 20
 _MAX_TEXT = 200
 # Matches what precedes a library's own part of a path. torchinductor_* has torch.compile's code.
 _LIBRARY = re.compile(r".*/((site|dist)-packages|lib(64)?/python3[\d.]*t?|torchinductor_[^/]*)/")
+_PLACE = re.compile(r"(.*?):\d+( |$)")
 _TYPED_IN = ("<stdin>", "<python-input-", "<ipython-input-")
 
 
@@ -44,6 +45,12 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
             return names
         for path in confused:
             kept[path] += 1
+
+
+def short_place(place: str) -> str:
+    """A text that begins with `PATH:LINE`, with the path as `short_names` gives it."""
+    found = _PLACE.match(place)
+    return short_names([found[1]])[found[1]] + place[found.end(1) :] if found else place
 
 
 class SourceFiles:

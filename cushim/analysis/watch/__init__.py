@@ -1,1 +1,6 @@
-"""What the seconds of a watched process show."""
+"""What the seconds of a watched process show.
+
+`rows` adds up the rows of GPUs and kernels, and `loops` finds the steps of the main loop. `figures`
+makes the report's object of those, with `series` for the course over time. `profile` says what a
+step's time goes to in some seconds, so that `slower` and `diff` can compare two such stretches.
+"""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from cushim.analysis.model import Process
-from cushim.reports.sections import counters, findings, lines, pauses, steps, totals
+from cushim.reports.sections import counters, findings, lines, pauses, steps, totals, watch
 from cushim.reports.sections.listing import Row
 
 
@@ -24,6 +24,7 @@ class Section:
 
 # Every output has its sections in this order.
 SECTIONS = (
+    Section(watch.paragraphs, watch.summary, watch.csv_rows, watch.top_rows),
     Section(steps.paragraphs, csv_rows=steps.csv_rows),
     Section(csv_rows=findings.csv_rows),
     Section(totals.paragraphs, totals.summary, totals.csv_rows, totals.top_rows),
@@ -41,4 +42,5 @@ CSV_COLUMNS = (
     *("launches_per_step", "micro_batches", "warm_up", "complete", "mangled"),
     *("file", "line", "function", "text", "wait_ns", "waits"),
     *("metric", "value", "unit", "coverage", "bound", "saving_ns", "own_ns", "own_share"),
+    *("samples", "title", "kernel", "python_line"),
 )

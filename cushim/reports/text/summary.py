@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cushim.analysis.glance import glance
-from cushim.analysis.model import Process
+from cushim.analysis.model import Process, Report
 from cushim.errors import CushimError
 from cushim.reports.layout import (
     busy_lines,
@@ -17,8 +17,9 @@ from cushim.reports.layout import (
     steps_line,
     untraced_note,
 )
+from cushim.reports.sections import watch
 from cushim.reports.sections.findings import finding_lines
-from cushim.reports.sections.incidents import incident_lines
+from cushim.reports.sections.incidents import ended_the_job, incident_lines
 from cushim.reports.sections.table import SECTIONS
 from cushim.text import counted, percent, printable
 
@@ -43,11 +44,19 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
         *(f"Note: {text}" for text in report["notes"]),
         *(line for section in SECTIONS for line in section.summary(processes, width)),
-        *finding_lines(report, width),
+        *_findings(report, width),
         *(f"Warning: {printable(text)}" for text in report["warnings"]),
         *_warnings(processes),
     ]
     return "\n".join(lines)
+
+
+def _findings(report: Report, width: int) -> Iterator[str]:
+    """Advice on speed is beside the point when the job did not get to its end."""
+    if not ended_the_job(report):
+        yield from finding_lines(report, width)
+    elif report["findings"]:
+        yield f"`cushim report` also has {counted(len(report['findings']), 'finding')} on speed"
 
 
 def _busy(process: Process) -> str:
@@ -59,6 +68,10 @@ def _busy(process: Process) -> str:
 
 def _one(process: Process) -> Iterator[str]:
     yield f"{process_label(process)}: {facts_line(process)}"
+    if watched := process["watch"]:
+        if watched["steps"]:
+            yield watch.steps_line(watched["steps"]) + ", as watched" * bool(process["windows"])
+        yield from watch.busy_lines(watched)
     if process["steps"]:
         yield steps_line(process["steps"]) + untraced_note(process)
     yield from map(slow_step_line, process["slow_steps"][:_MAX_SLOW_STEPS])
@@ -71,7 +84,10 @@ def _one(process: Process) -> Iterator[str]:
 def _many(processes: Sequence[Process]) -> Iterator[str]:
     for process in processes[:_MAX_PROCESSES]:
         steps = process["steps"] and steps_line(process["steps"])
-        facts = ", ".join(filter(None, (facts_line(process), steps, _busy(process))))
+        figures = ", ".join(filter(None, (steps, _busy(process))))
+        if process["watch"] and not figures:
+            figures = watch.brief(process["watch"])
+        facts = ", ".join(filter(None, (facts_line(process), figures)))
         yield f"{process_label(process)}: {facts}"
     if rest := processes[_MAX_PROCESSES:]:
         yield f"and {counted(len(rest), 'more process')}"

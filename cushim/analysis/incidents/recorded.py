@@ -1,0 +1,176 @@
+"""The incidents that watching recorded in one process."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from cushim.analysis.base.basis import Basis
+from cushim.analysis.incidents.killed import killed
+from cushim.analysis.incidents.model import Heard, Kind, ProcessIncident, Stack, Suspect
+from cushim.analysis.ledger.ledger import Ledger, whole_ledger
+from cushim.analysis.lines.files import short_place
+from cushim.analysis.names.demangle import kernel_name
+from cushim.recording.events import Event, number, optional_number
+from cushim.recording.tables import Recording
+from cushim.text import long_duration
+
+_KINDS: dict[str, Kind] = {"fault": "fault", "hang": "hang", "stall": "stall"}
+_SEQUELS = ("suspect", "stack", "heard", "resumed")
+
+
+def process_incidents(basis: Basis) -> list[ProcessIncident]:
+    return incidents_of(basis.result(whole_ledger))
+
+
+def incidents_of(ledger: Ledger) -> list[ProcessIncident]:
+    """In order of time."""
+    recording = ledger.empty
+    sequels: dict[int, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
+    for event in recording.events:
+        if event.get("event") in _SEQUELS:
+            sequels[number(event, "incident")][event["event"]].append(event)
+    events = [each for each in recording.events_of("incident") if each.get("kind") in _KINDS]
+    found = [_incident(ledger, each, sequels[number(each, "incident")]) for each in events]
+    has_faulted = any(each["kind"] == "fault" for each in found) or any(
+        each.get("code") == "fault" for each in recording.events_of("warning")
+    )
+    if not has_faulted and (end := killed(ledger)):
+        found.append(end)
+    return found
+
+
+def _incident(ledger: Ledger, event: Event, sequels: Mapping[str, list[Event]]) -> ProcessIncident:
+    kind = _KINDS[event["kind"]]
+    suspects = [_suspect(each) for each in sequels["suspect"]]
+    causes = [each for each in suspects if each["what"] != "wait"]
+    candidates = list(dict.fromkeys(each["name"] for each in causes))
+    certain = number(event, "certain") == 1 and len(candidates) == 1
+    stacks = _stacks(sequels["stack"])
+    places = {line for each in causes for line in each["lines"]}
+    lines = {short_place(*places)} if certain and len(places) == 1 else set()
+    if kind == "stall":
+        lines = _launching_lines(stacks)
+    heard = next(map(_heard, sequels["heard"]), None)
+    resumed = bool(sequels["resumed"])
+    length = None
+    if resumed:
+        length = number(sequels["resumed"][0], "duration_ns")
+    elif kind != "fault":
+        length = _until_the_end(ledger.empty, event)
+    text = "\n".join(_capitalised(line, candidates) for line in event.get("text", "").split("\n"))
+    later = " ".join(_what_followed(ledger, heard, length, resumed=resumed))
+    return ProcessIncident(
+        kind=kind,
+        title=_capitalised(event.get("title") or kind, candidates),
+        text=continued(text, later),
+        kernel=candidates[0] if certain else None,
+        candidates=candidates,
+        line=lines.pop() if len(lines) == 1 else None,
+        step=optional_number(event, "step"),
+        wall_ns=number(event, "wall_ns"),
+        duration_ns=length,
+        resumed=resumed,
+        error=optional_number(event, "error"),
+        heard=heard,
+        suspects=suspects,
+        complete=event.get("complete") != "0",
+        stacks=stacks,
+    )
+
+
+def continued(text: str, more: str) -> str:
+    """A text of several lines has one for each stream, and what follows is none of theirs."""
+    text = text.strip()
+    return (text + ("\n" if "\n" in text or not text.endswith(".") else " ") + more).strip()
+
+
+def _capitalised(text: str, names: Sequence[str]) -> str:
+    """A name that begins the text keeps its spelling."""
+    text = text.strip()
+    word = text.partition(" ")[0].rstrip(":,")
+    is_name = not word.isalpha() or any(word == name.partition("(")[0] for name in names)
+    return text if is_name and "-" not in word else text[:1].upper() + text[1:]
+
+
+def _what_followed(
+    ledger: Ledger, heard: Heard | None, length: int | None, *, resumed: bool
+) -> Iterator[str]:
+    if heard:
+        place = f" at {heard['line']}" if heard["line"] else ""
+        yield f"The program heard of it{place}{', ' if place else ' '}from {heard['call']}."
+    if length is None:
+        return
+    time = long_duration(length)
+    if resumed:
+        yield f"The job went on after {time}."
+    elif ledger.running:
+        yield f"It has lasted {time} so far."
+    elif ledger.empty.events_of("exit"):
+        yield f"The job never went on, and the process ended after {time} of it."
+    else:
+        yield f"The job had not gone on where the recording ends, after {time} of it."
+
+
+def _until_the_end(recording: Recording, event: Event) -> int:
+    last = recording.last_second
+    ends = [number(each, "time_ns") for each in recording.events_of("exit")]
+    ends += (last.start + last.duration).tolist()
+    length = max(ends, default=0) - number(event, "time_ns")
+    return max(length, number(recording.process, "hang_after_ns"))
+
+
+def _suspect(event: Event) -> Suspect:
+    return Suspect(
+        stream=number(event, "stream"),
+        device=optional_number(event, "device"),
+        what=event.get("what", "kernel"),
+        name=kernel_name(event.get("name", "")),
+        mangled=event.get("name", ""),
+        grid=_triple(event.get("grid", "")),
+        block=_triple(event.get("block", "")),
+        later=optional_number(event, "later"),
+        lines=_lines(event, "lines"),
+        own_line=number(event, "own_line") == 1,
+    )
+
+
+def _triple(text: str) -> list[int] | None:
+    words = text.split(",")
+    is_sound = len(words) == 3 and all(each.isdecimal() and len(each) < 20 for each in words)
+    return [int(each) for each in words] if is_sound else None
+
+
+def _lines(event: Event, key: str) -> list[str]:
+    return [line for line in event.get(key, "").split("\n") if line]
+
+
+def _heard(event: Event) -> Heard:
+    return Heard(
+        call=event.get("call") or "a call", line=short_place(event.get("line", "")) or None
+    )
+
+
+def _stacks(events: Sequence[Event]) -> list[Stack]:
+    """Equal stacks come once. Those of launching threads are first, and then the main thread's."""
+    stacks: dict[str, Stack] = {}
+    for event in events:
+        stack = stacks.setdefault(
+            event.get("frames", ""),
+            Stack(
+                threads=0,
+                main=False,
+                launches=False,
+                line=short_place(event.get("line", "")) or None,
+                frames=_lines(event, "frames"),
+            ),
+        )
+        stack["threads"] += 1
+        stack["main"] |= number(event, "main") == 1
+        stack["launches"] |= number(event, "launches") == 1
+    return sorted(stacks.values(), key=lambda each: (not each["launches"], not each["main"]))
+
+
+def _launching_lines(stacks: Sequence[Stack]) -> set[str]:
+    """If several threads launch, the main one is the loop's."""
+    launching = [each for each in stacks if each["launches"] and each["line"]]
+    chosen = [each for each in launching if each["main"]] or launching
+    return {each["line"] or "" for each in chosen}

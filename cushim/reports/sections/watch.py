@@ -1,0 +1,137 @@
+"""What watching shows of a process, as plain text and as rows of the CSV."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cushim.analysis.base.grouping import share
+from cushim.analysis.model import Process
+from cushim.analysis.watch.model import Watch, WatchedSteps
+from cushim.reports.layout import INDENT, only_watched
+from cushim.reports.sections.listing import Columns, Listing, Row, column
+from cushim.text import counted, duration, long_duration, percent, printable
+
+EVERY_KERNEL = "To record every kernel for a while, run `cushim start` on a watched job."
+_SUMMARY_ROWS = 8
+# A span with this share of the time needs no second figure for the whole.
+_NEARLY_ALL = 0.9
+_SPANS = {
+    "steps": " in the main loop",
+    "work": " from the first work to the last",
+    "all": "",
+}
+_COLUMNS: Columns = {
+    "Share": column("share", percent),
+    "Time": column("total_ns", long_duration),
+    "Samples": column("samples"),
+}
+
+
+def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[str]]:
+    if not (watch := process["watch"]):
+        return
+    if steps := watch["steps"]:
+        yield [
+            f"Watched steps: {steps_line(steps)}",
+            f"{INDENT}{duration(steps['p10_ns'])} to {duration(steps['p90_ns'])} for 80%, as "
+            f"means of a second; the longest took {duration(steps['max_ns'])}",
+        ]
+    title = f"Sampled kernels ({kernel_basis(watch)})"
+    yield Listing(title, watch["kernels"], _COLUMNS).lines(width, top)
+
+
+def summary(processes: Sequence[Process], width: int) -> list[str]:
+    """Kernels that a window timed have a table already."""
+    watches = [each["watch"] for each in processes if each["watch"] and not each["kernels"]]
+    times: Counter[tuple[str, str]] = Counter()
+    samples: Counter[tuple[str, str]] = Counter()
+    for row in (row for watch in watches for row in watch["kernels"]):
+        times[row["name"], row["mangled"]] += row["total_ns"]
+        samples[row["name"], row["mangled"]] += row["samples"]
+    work = sum(watch["work_ns"] or 0 for watch in watches)
+    rows = [
+        {"name": key[0], "mangled": key[1], "share": share(ns, work), "total_ns": ns}
+        | {"samples": samples[key]}
+        for key, ns in times.most_common(_SUMMARY_ROWS)
+    ]
+    part = f"top {len(rows)} of {len(times):,}, " * (len(times) > len(rows))
+    heading = f"Sampled kernel ({part}{counted(samples.total(), 'sample')})"
+    return Listing("", rows, _COLUMNS, heading).lines(width, None)[1:]
+
+
+def hint(processes: Sequence[Process]) -> list[str]:
+    return [EVERY_KERNEL] * all(map(only_watched, processes))
+
+
+def steps_line(steps: WatchedSteps) -> str:
+    return f"{counted(steps['count'], 'step')}, {duration(steps['median_ns'])} each"
+
+
+def kernel_basis(watch: Watch) -> str:
+    text = f"{counted(watch['kernel_samples'], 'sample')}{_SPANS[watch['span']['of']]}"
+    return text + _covering(watch["kernel_coverage"])
+
+
+def _covering(coverage: float) -> str:
+    if coverage == 1:
+        return ""
+    return f"; for {percent(1 - coverage)} of that time, kernels were too short to be sampled"
+
+
+def busy_lines(watch: Watch) -> Iterator[str]:
+    """Each GPU's busy share with what it is of, and why figures are missing."""
+    span = watch["span"]
+    for device in watch["devices"]:
+        if (busy := device["busy_share"]) is None:
+            continue
+        line = f"GPU {device['device']}"
+        line += f" ({printable(device['model'])})" if device["model"] else ""
+        line += f" busy {percent(busy)} of {long_duration(span['duration_ns'])}{_SPANS[span['of']]}"
+        line += f", by {counted(watch['samples'], 'sample')}"
+        whole = device["whole_busy_share"]
+        if whole is not None and span["duration_ns"] < _NEARLY_ALL * watch["duration_ns"]:
+            line += f" ({percent(whole)} of the whole {long_duration(watch['duration_ns'])})"
+        yield line + _covering(watch["busy_coverage"])
+    if watch["too_short"]:
+        words = {"busy_share": "busy share", "kernels": "table of kernels"}
+        lacking = " and no ".join(words[each] for each in watch["too_short"])
+        yield f"Kernels were too short to be sampled, so watching gives no {lacking}"
+    elif watch["launches"] and not watch["kernels"] and not watch["kernel_samples"]:
+        yield "No sample fell on a kernel"
+
+
+def brief(watch: Watch) -> str:
+    """For one line of many."""
+    facts = [steps_line(watch["steps"])] if watch["steps"] else []
+    if watch["busy_share"] is not None:
+        facts.append(f"GPU busy {percent(watch['busy_share'])}{_SPANS[watch['span']['of']]}")
+        if watch["busy_coverage"] < 1:
+            facts[-1] += f" (sampled for {percent(watch['busy_coverage'])} of it)"
+    if watch["too_short"]:
+        facts.append("kernels too short to be sampled")
+    return ", ".join(facts)
+
+
+def csv_rows(process: Process) -> Iterator[Row]:
+    if not (watch := process["watch"]):
+        return
+    yield {
+        "section": "watch",
+        "launches": watch["launches"],
+        "wall_ns": watch["wall_ns"],
+        "total_ns": watch["duration_ns"],
+        "span_ns": watch["span"]["duration_ns"],
+        "busy_share": watch["busy_share"],
+        "coverage": watch["busy_coverage"],
+        "samples": watch["samples"],
+        "text": "kernels were too short to be sampled" if watch["too_short"] else None,
+    }
+    if watch["steps"]:
+        yield {"section": "watch_steps", **watch["steps"]}
+    yield from ({"section": "watch_devices", **row} for row in watch["devices"])
+    for row in watch["kernels"]:
+        yield {"section": "watch_kernels", "coverage": watch["kernel_coverage"], **row}
+
+
+def top_rows(process: Process, top: int) -> Row:
+    watch = process["watch"]
+    return {"watch": watch and {**watch, "kernels": watch["kernels"][:top]}}
