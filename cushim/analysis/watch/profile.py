@@ -13,8 +13,9 @@ from cushim.recording.tables import NO_NAME, Column, Recording, Seconds
 
 # This share of the readings at each extreme counts as if it were ordinary.
 _EXTREME = 0.1
-# A reading that takes this many times as long as nine in ten do holds a pause.
-_PAUSE = 1.25
+# A reading holds a pause if it takes this many times as long as the median one, and lies this many
+# times as far above it as the upper quartile does.
+_PAUSE, _PAUSE_SPREADS = 1.25, 6
 _MAX_CORRELATION = 0.95
 
 
@@ -49,9 +50,15 @@ def step_time(times: Column) -> Estimate:
     return Estimate(mean, math.sqrt(variance) / (1 - 2 * _EXTREME))
 
 
+def is_ordinary(times: Column) -> Column:
+    """Which readings hold no pause."""
+    median, upper = np.quantile(times, [0.5, 0.75])
+    ordinary: Column = times <= max(_PAUSE * median, median + _PAUSE_SPREADS * (upper - median))
+    return ordinary
+
+
 def without_pauses(readings: Readings) -> Readings:
-    usual = min(np.quantile(readings.step_ns, 1 - _EXTREME), 2 * np.median(readings.step_ns))
-    return readings[readings.step_ns <= _PAUSE * usual]
+    return readings[is_ordinary(readings.step_ns)]
 
 
 def profile_of(recording: Recording, chosen: Column, step: Estimate) -> Profile:

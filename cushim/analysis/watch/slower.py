@@ -8,11 +8,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.watch.loops import Readings
 from cushim.analysis.watch.model import Growth, SlowerSteps
-from cushim.analysis.watch.profile import Estimate, profile_of, step_time, without_pauses
+from cushim.analysis.watch.profile import (
+    Estimate,
+    is_ordinary,
+    profile_of,
+    step_time,
+    without_pauses,
+)
 from cushim.recording.tables import Column, Recording
 
 # As with other findings, less than this share of a step is not worth a word.
 _LEAST_SHARE = 0.05
+# Temperature and a host's other work make steps drift by some percent, and back.
+_LEAST_GRADUAL_SHARE = 0.1
 # The place of the change is chosen to make it look large, so chance alone reaches several errors.
 _STEP_ERRORS = 7
 # Among hundreds of kernels, chance would take one or two beyond three standard errors.
@@ -49,8 +57,6 @@ def slower_steps(recording: Recording, loop: Readings) -> SlowerSteps | None:
     if abs(new_size - old_size) > _SAME_WORK * old_size:
         return None
     old, new = (step_time(side.step_ns) for side in sides)
-    if new.ns - old.ns < _LEAST_SHARE * new.ns:
-        return None
     grown = _grown(recording, sides, old, new)
     seconds, onset = recording.seconds, loop[change.onset : change.onset + 1]
     return SlowerSteps(
@@ -109,10 +115,13 @@ def _shape(level: Column, first: int, cut: int, fewest: int) -> _Change:
 
 
 def _is_real(times: Column, change: _Change) -> bool:
-    before, after = times[change.before], times[change.after]
+    sides = times[change.before], times[change.after]
+    before, after = (side[is_ordinary(side)] for side in sides)
+    old, new = step_time(before), step_time(after)
+    least = _LEAST_SHARE if change.sudden else _LEAST_GRADUAL_SHARE
     # Pauses that come more often raise the mean, but leave the usual step as it was.
-    usual_grew = np.median(before) <= (1 - _LEAST_SHARE / 2) * np.median(after)
-    return bool(usual_grew) and step_time(after).exceeds(step_time(before), _STEP_ERRORS)
+    usual_grew = bool(np.median(before) <= (1 - least / 2) * np.median(after))
+    return usual_grew and old.ns <= (1 - least) * new.ns and new.exceeds(old, _STEP_ERRORS)
 
 
 def _lasts(level: Column, change: _Change, warm: int, fewest: int) -> bool:
