@@ -8,6 +8,8 @@ import numpy as np
 
 from cushim.analysis.base.basis import Basis
 from cushim.analysis.base.grouping import sums
+from cushim.analysis.incidents.model import ProcessIncident
+from cushim.analysis.incidents.recorded import incidents_of
 from cushim.analysis.ledger.header import header_of
 from cushim.analysis.ledger.ledger import Ledger, ledger_of
 from cushim.analysis.ledger.model import Header, WindowRow
@@ -28,6 +30,7 @@ class Outline:
     devices: list[int]  # the GPUs that finished any work
     steps: TimedSteps | None
     time_by_shape: Column  # the time of all kernels of each shape
+    incidents: list[ProcessIncident]
 
 
 def outline_of(recording: Recording) -> Outline:
@@ -66,7 +69,9 @@ def _outline(
     ledger: Ledger, steps: TimedSteps | None, time_by_shape: Column, notes: list[str]
 ) -> Outline:
     header = header_of(ledger, [*warnings_of(ledger), *notes])
-    return Outline(header, ledger.windows, ledger.devices, steps, time_by_shape)
+    return Outline(
+        header, ledger.windows, ledger.devices, steps, time_by_shape, incidents_of(ledger)
+    )
 
 
 def _time_by_shape(recording: Recording) -> Column:

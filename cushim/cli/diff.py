@@ -22,7 +22,7 @@ from cushim.progress import Progress
 from cushim.reports.output import refuse_recording, write_text
 
 if TYPE_CHECKING:
-    from cushim.reports.diff.compare import Changes, Diff
+    from cushim.reports.diff.model import Changes, Diff
 
 # A number, whose thousands may be set apart.
 _FACTOR = re.compile(r"(\d{1,3}([,_]\d{3})+|\d+)(\.\d*)?(e[+-]?\d+)?|\.\d+", re.ASCII)
@@ -48,7 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         type=str.lower,
         choices=("gpu", "step"),
-        help="which time: that of the GPU's work (the default), or of the whole step",
+        help="which time: that of the GPU's work (the default), or of the whole step "
+        "(the default for watched runs)",
     )
     parser.add_argument(
         "--work",
@@ -98,7 +99,7 @@ def _run(args: argparse.Namespace) -> int:
     except CushimError as error:
         # A gate's status 1 means a regression and nothing else.
         raise (UsageError(str(error)) if gated else error) from None
-    gate = judge(diff, args.fail_on or "gpu", args.fail_over) if gated else None
+    gate = judge(diff, args.fail_on, args.fail_over) if gated else None
 
     if args.format == "json":
         per_work = diff["per_work"] and _top_rows(diff["per_work"], args.top)

@@ -16,7 +16,7 @@ formats:
   perfetto  one file for ui.perfetto.dev, with all ranks on one timeline
   chrome    Kineto's JSON: a file for one process, otherwise a folder with one for each rank
   parquet   a folder of tables, partitioned by rank
-  folded    GPU time by Python stack, for flame graphs; needs --measure gpu,python
+  folded    GPU time by Python stack, for flame graphs; needs --measure gpu,python, or watching
 
 A name that ends in .gz gets gzip.
 """

@@ -14,11 +14,12 @@ import pytest
 from cushim.cli import main
 from cushim.reports.page import timeline
 from cushim.text import printable
-from support import lab
+from support import lab, watched_runs
 from support.paths import BENCHMARKS
 from support.sampled import IDLE, MULTIPLY, sampled
 from support.simulated import AWKWARD, Machine, awkward_run, healthy, late_input, loop, real
 from support.synthetic import Writer
+from support.watched import Watched
 
 sys.path.insert(0, str(BENCHMARKS))
 from reports_data import write_recording
@@ -212,3 +213,39 @@ def test_the_page_does_not_advise_the_options_that_were_given(show, tmp_path):
     text = show(writer.close(2000).exit().save(tmp_path)).locator("main").inner_text()
     assert "No loop was found" in text and "No kernel was timed" in text
     assert "--start steady" not in text and not re.search("--measure gpu(?!,[cp])", text)
+
+
+def headings(page):
+    return page.locator("h2:visible").all_inner_texts()
+
+
+def test_a_watched_run_leads_with_its_incident_and_has_no_empty_panel(show, tmp_path):
+    writer = watched_runs.steady(kernels=dict.fromkeys(AWKWARD, 50))
+    watched_runs.stack(writer, watched_runs.hang(writer, AWKWARD[1]), f"a.py:1 {AWKWARD[1]}")
+    watched_runs.end(writer).save(tmp_path / "out")
+    page = show(tmp_path / "out")
+    assert headings(page) == [
+        "Incidents",
+        "Step time, as watched",
+        "Busy share over time",
+        "Sampled kernels",
+    ]
+    assert page.locator("#sampled tbody tr").count() == len(AWKWARD)
+    assert page.evaluate("document.querySelector('#watched-steps .chart').data[1].y[0]") == 100
+    text = page.inner_text("body")
+    assert "--measure" not in text and printable(AWKWARD[1]) in page.inner_text("#incidents")
+    assert not page.locator("main img").count()
+
+
+def test_watched_ranks_are_side_by_side_and_each_shows_what_it_has(show, tmp_path):
+    short = watched_runs.go_on(Watched(**watched_runs.ranked(0)), 9, {}, flags=3)
+    watched_runs.end(short).save(tmp_path / "out", "0.cushim")
+    both = watched_runs.steady(**watched_runs.ranked(1)).open(1000, "manual")
+    both.launch("traced", 1100, 1200, 500)
+    watched_runs.end(both.close(5000, "manual")).save(tmp_path / "out", "1.cushim")
+    page = show(tmp_path / "out")
+    assert "Launches in a second over time" in headings(page) and "Timeline" not in headings(page)
+    assert page.locator("#watched-ranks tbody tr").count() == 2
+    page.select_option("#process", "1")
+    page.wait_for_selector("#kernels td.name")
+    assert {"Busy share over time", "Sampled kernels", "Timeline"} <= set(headings(page))

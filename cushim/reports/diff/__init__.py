@@ -1,1 +1,5 @@
-"""Two runs compared: `measure` reduces each to a few figures, and `compare` judges the changes."""
+"""Two runs compared.
+
+`measure` and `sampled` reduce each to a few `figures`, of its windows and of its seconds. `sources`
+chooses between those, `changes` judges them, and `compare` puts it all together.
+"""

@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,41 +20,12 @@ from cushim.analysis.steps.steady import steady_steps
 from cushim.errors import UsageError
 from cushim.recording.find import Part
 from cushim.recording.tables import Column, Recording
+from cushim.reports.diff.figures import Figure, Figures, Item
+from cushim.reports.diff.sampled import Sampled, sampled_figures
 from cushim.text import printable
 
 # If steps times names exceeds this, steps from all over the recording stand for the rest.
 _MAX_CELLS = 1 << 22
-
-
-class Item(NamedTuple):
-    what: str  # "kernel", "copy", or "kind" for all the kernels of one kind
-    name: str
-
-
-class Figure(NamedTuple):
-    """A time: its mean and its variance from step to step, and how often the thing ran."""
-
-    ns: float = 0.0
-    variance: float = 0.0
-    runs: float = 0.0
-
-    def per(self, work: float) -> "Figure":
-        return Figure(self.ns / work, self.variance / work**2, self.runs)
-
-
-@dataclass(frozen=True)
-class Figures:
-    steps: float  # how many they rest on; 0 for totals
-    time: Figure | None
-    gpu: Figure
-    items: dict[Item, Figure]
-    blocks: float = 0.0  # in the grids of a step's kernels
-
-    def per(self, work: float) -> "Figures":
-        """The times for one unit, if a step does so many."""
-        items = {item: figure.per(work) for item, figure in self.items.items()}
-        time = self.time.per(work) if self.time else None
-        return replace(self, time=time, gpu=self.gpu.per(work), items=items)
 
 
 @dataclass(frozen=True)
@@ -63,6 +33,7 @@ class Measured:
     process: Process
     totals: Figures
     per_step: Figures | None
+    sampled: Sampled | None
 
 
 def measure(inputs: Inputs) -> list[Measured]:
@@ -70,7 +41,10 @@ def measure(inputs: Inputs) -> list[Measured]:
         analysed = analyse(recording)
         timed = analysed.steps
         per_step = _per_step(recording, timed, inputs.selection) if timed else None
-        return Measured(analysed.process, _totals(analysed.process, inputs.selection), per_step)
+        totals = _totals(analysed.process, inputs.selection)
+        return Measured(
+            analysed.process, totals, per_step, sampled_figures(recording, inputs.selection)
+        )
 
     _refuse_several_runs(inputs)
     return inputs.map(one)
@@ -163,23 +137,3 @@ def _per_step(recording: Recording, timed: TimedSteps, selection: Selection) -> 
 def _figure(times: Column, runs: float) -> Figure:
     variance = float(times.var(ddof=1)) if len(times) > 1 else 0.0
     return Figure(float(times.mean()), variance, float(runs))
-
-
-def mean_of(processes: Sequence[Figures]) -> Figures:
-    """The average process. Ranks run in step, so more of them are no more evidence."""
-
-    def mean(figures: Sequence[Figure]) -> Figure:
-        return Figure(*(sum(column) / len(processes) for column in zip(*figures, strict=True)))
-
-    items = defaultdict(list)
-    for process in processes:
-        for item, figure in process.items.items():
-            items[item].append(figure)
-    times = [process.time for process in processes if process.time]
-    return Figures(
-        steps=sum(process.steps for process in processes) / len(processes),
-        time=mean(times) if times else None,
-        gpu=mean([process.gpu for process in processes]),
-        items={item: mean(figures) for item, figures in items.items()},
-        blocks=sum(process.blocks for process in processes) / len(processes),
-    )

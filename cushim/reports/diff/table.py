@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from cushim.reports.diff.compare import SIDES, Change, Diff, ItemChange, Side, models_differ
+from cushim.reports.diff.model import SIDES, Change, Diff, ItemChange, Side, models_differ
 from cushim.reports.layout import INDENT, grid, with_names
-from cushim.text import counted, duration, printable
+from cushim.text import counted, duration, percent, printable
 
 
 def render_diff(diff: Diff, width: int, top: int | None) -> str:
@@ -19,7 +19,8 @@ def render_diff(diff: Diff, width: int, top: int | None) -> str:
             *_models(diff),
             *(f"Warning: {printable(text)}" for text in diff["warnings"]),
         ],
-        [f"{name}: {_sentence(change)}" for name, change in wholes.items() if change],
+        [f"{name}: {_sentence(change)}" for name, change in wholes.items() if change]
+        + list(_busy(diff)),
         list(_items(f"Kinds of kernel{unit}", changes["kinds"], width, None)),
         list(_items(f"Kernels{unit}", changes["kernels"], width, top)),
         list(_items(f"Copies and memsets{unit}", changes["copies"], width, top)),
@@ -46,14 +47,24 @@ def _basis(diff: Diff) -> Iterator[str]:
 
     many = max(diff["before"]["processes"], diff["after"]["processes"]) > 1
     whose = ", for the average process" if many else ""
+    watched = diff["before"]["source"] == diff["after"]["source"] == "watching"
+    whose += ", as watching sampled it" * watched
     if diff["per_step"]:
         before, after = steps(diff["before"]), steps(diff["after"])
         yield f"Per step{whose}: the mean of {before} before and {after} after"
+    elif watched:
+        yield f"Per second{whose}. Without steps, more time may just be more work"
     else:
         yield f"Totals of the windows{whose}. Without steps, noise cannot be told from change"
     if diff["per_work"]:
         old, new = diff["before"]["work"], diff["after"]["work"]
         yield f"Units of work in a step: {old:,.12g} before and {new:,.12g} after"
+
+
+def _busy(diff: Diff) -> Iterator[str]:
+    before, after = diff["before"]["busy_share"], diff["after"]["busy_share"]
+    if before is not None and after is not None:
+        yield f"Busy share: {percent(before)} -> {percent(after)}"
 
 
 def _models(diff: Diff) -> Iterator[str]:
@@ -87,22 +98,23 @@ def _items(title: str, rows: Sequence[ItemChange], width: int, top: int | None) 
     shown = rows if top is None else rows[: min(top, changed)]
     if shown:
         headings = ["Verdict", "Change", "", "Noise", "Before", "After", "Count"]
-        lines = grid(headings, [_cells(row) for row in shown])
+        cells = [_cells(row) for row in shown]
+        lines = grid(headings[: len(cells[0])], cells)
         yield from with_names(lines, "Name", [(row["name"], "") for row in shown], width)
     if len(shown) < changed:
         yield f"{INDENT}and {changed - len(shown):,} more; --top 0 shows all"
 
 
 def _cells(row: ItemChange) -> list[str]:
-    counts = (
-        f"{each:,.2f}".rstrip("0").rstrip(".") for each in (row["before_count"], row["after_count"])
-    )
+    """Sampling does not count how often a kernel ran."""
+    known = [each for each in (row["before_count"], row["after_count"]) if each is not None]
+    counts = dict.fromkeys(f"{each:,.2f}".rstrip("0").rstrip(".") for each in known)
     return [
         row["verdict"],
         _signed(row["change_ns"]),
         signed_percent(row["change"]),
         "-" if row["noise_ns"] is None else time_text(row["noise_ns"]),
-        time_text(row["before_ns"]) if row["before_count"] else "-",
-        time_text(row["after_ns"]) if row["after_count"] else "-",
-        " -> ".join(dict.fromkeys(counts)),
+        time_text(row["before_ns"]) if row["before_count"] or row["before_ns"] else "-",
+        time_text(row["after_ns"]) if row["after_count"] or row["after_ns"] else "-",
+        *([" -> ".join(counts)] if counts else []),
     ]

@@ -16,6 +16,7 @@ from cushim.reports.export.arrows import Arrows
 from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
 from cushim.reports.export.strings import Texts, joined, microseconds, numbers, quoted, texts
 from cushim.reports.export.subject import Subject
+from cushim.reports.export.watch_lines import watch_lines
 from cushim.reports.tracks import StepTable, Track
 from cushim.text import printable
 
@@ -81,14 +82,28 @@ class _Events:
             self._slab(tracks)
         for _, series, times, values in counter_lines(process):
             self._name(series.device, None, f"GPU {series.device}")
-            head = (
-                f',\n{{"ph":"C","name":{quoted(series.title)},"pid":{series.device},"tid":0,"ts":'
-            )
-            for block in blocks(len(times)):
-                when = microseconds(times[block] + self._shift)
-                self._out.write(
-                    joined(head, when, ',"args":{"value":', numbers(values[block]), "}}")
-                )
+            self._line(series.title, series.device, times, values)
+        self._incidents()
+        for title, times, values in watch_lines(process.recording.seconds):
+            self._line(title, self._pid, times, values)
+
+    def _line(self, title: str, pid: int, times: Column, values: Column) -> None:
+        head = f',\n{{"ph":"C","name":{quoted(title)},"pid":{pid},"tid":0,"ts":'
+        for block in blocks(len(times)):
+            when = microseconds(times[block] + self._shift)
+            self._out.write(joined(head, when, ',"args":{"value":', numbers(values[block]), "}}"))
+
+    def _incidents(self) -> None:
+        """Each kind has a row, since those of one kind do not overlap."""
+        for incident in self._subject.outline.incidents:
+            if (key := incident["kind"]) not in self._places:
+                self._places[key] = self._spare_row(self._pid, f"Incidents: {key}")
+            start = (incident["wall_ns"] or 0) - self._subject.to_unix_ns + self._shift
+            ts, dur = (microseconds(np.array([ns])) for ns in (start, incident["duration_ns"] or 0))
+            head = f',\n{{"ph":"X","cat":"incident","name":{quoted(incident["title"])},'
+            words = quoted(incident["text"].replace("\n", " "))
+            times = (self._places[key], ',"ts":', ts, ',"dur":', dur)
+            self._out.write(joined(head, *times, f',"args":{{"text":{words}}}}}'))
 
     def _slab(self, tracks: Iterator[Track]) -> None:
         recording = self._recording

@@ -37,10 +37,9 @@ def export_folded(inputs: Inputs, top: int | None, path: Path) -> list[str]:
     stacks = FoldedStacks()
     with _new_trace(path) as out:
         warnings = export_each(
-            inputs, top, lambda subject: stacks.add(subject.recording), whole=True
+            inputs, top, lambda each: stacks.add(each.recording, each.sampled_names), whole=True
         )
-        stacks.write(out)
-    return warnings
+        return warnings + stacks.write(out)
 
 
 def export_chrome(inputs: Inputs, top: int | None, path: Path) -> list[str]:

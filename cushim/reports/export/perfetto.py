@@ -15,6 +15,7 @@ from cushim.reports.export import wire
 from cushim.reports.export.arrows import Arrows
 from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
 from cushim.reports.export.subject import Subject
+from cushim.reports.export.watch_lines import watch_lines
 from cushim.reports.export.wire import Parts, fixed64, message, number, text
 from cushim.reports.tracks import StepTable, Track
 from cushim.text import printable
@@ -113,10 +114,26 @@ class _Sequence:
             if key not in self._uuids:
                 group = self._group(f"GPU {series.device}")
                 self._uuids[key] = self._track(series.title, group, message(_Track.COUNTER))
-            for block in blocks(len(times)):
-                value = fixed64(_Event.COUNTER_VALUE, values[block])
-                event = self._event(self._uuids[key], _COUNTER, times[block], value)
-                self._out.write(wire.encode(event))
+            self._line(self._uuids[key], times, values)
+        self._incidents()
+        for title, times, values in watch_lines(process.recording.seconds):
+            self._line(self._track(title, self._process, message(_Track.COUNTER)), times, values)
+
+    def _line(self, uuid: int, times: Column, values: Column) -> None:
+        for block in blocks(len(times)):
+            value = fixed64(_Event.COUNTER_VALUE, values[block])
+            self._out.write(wire.encode(self._event(uuid, _COUNTER, times[block], value)))
+
+    def _incidents(self) -> None:
+        """Each has a lane of its own, since they may overlap."""
+        for incident in self._subject.outline.incidents:
+            uuid = self._track("Incidents", self._process)
+            start = np.array([(incident["wall_ns"] or 0) - self._subject.to_unix_ns])
+            words = self._names([incident["text"].replace("\n", " ")], _Interned.ARGUMENT_TEXT)
+            title = self._title("incident", self._names([incident["title"]]))
+            details = self._argument("text", words, _ARGUMENT_TEXT)
+            end = self._event(uuid, _END, start + (incident["duration_ns"] or 0))
+            self._out.write(wire.encode(self._event(uuid, _BEGIN, start, title, details) + end))
 
     def _slab(self, tracks: Iterator[Track]) -> None:
         recording = self._recording

@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.outline import Outline, outline_of, outline_of_slabs
+from cushim.analysis.selection import Selection
+from cushim.analysis.watch.rows import name_sums, sampled
 from cushim.errors import CushimError
-from cushim.recording.events import number, optional_number
+from cushim.recording.events import optional_number
+from cushim.recording.format import SECOND_NO_KERNELS
 from cushim.recording.select import only_kernels
 from cushim.recording.slabs import Slabs
 from cushim.recording.tables import Column, Recording
@@ -28,6 +33,7 @@ class Subject:
     rank: int | None
     to_unix_ns: int  # add it to a time of the recording
     say: Callable[[str, float], None]  # what is being written, and the share of it that is done
+    sampled_names: Column  # for each name, whether it is a sampled kernel's and chosen
     large: "_Large | None" = None
     first_call: int = 0  # the number of a slab's first call within its process
 
@@ -72,6 +78,7 @@ def export_each(
     """
     keys: Counter[str] = Counter()
     warnings: list[str] = []
+    sampled_kernels: list[int] = []
 
     def chosen_shapes(recording: Recording, outline: Outline) -> Column | None:
         if not top and not inputs.selection.kernels:
@@ -106,6 +113,8 @@ def export_each(
             done = round(1000 * (position + share))
             inputs.progress.say(f"writing {what} of {key}", done, 1000 * len(inputs.sources))
 
+        sampled_names = _sampled_names(recording, inputs.selection, top)
+        sampled_kernels.append(int(sampled_names.sum()))
         write(
             Subject(
                 recording=recording,
@@ -113,20 +122,37 @@ def export_each(
                 position=position,
                 key=key if keys[key] == 1 else f"{key}#{keys[key]}",
                 rank=optional_number(recording.process, "rank"),
-                to_unix_ns=number(recording.process, "wall_ns")
-                - number(recording.process, "time_ns"),
+                to_unix_ns=recording.to_unix_ns,
                 say=say,
+                sampled_names=sampled_names,
                 large=large,
             )
         )
         warnings.extend(f"{process_label(header)}: {text}" for text in header["warnings"])
-        if set(header["measure"]) <= {"none", "external"}:
+        if recording.watched:
+            warnings.extend(f"{process_label(header)}: {text}" for text in _unsampled(recording))
+        elif set(header["measure"]) <= {"none", "external"}:
             warnings.append(
                 f"{process_label(header)}: it was run with --measure {header['measure'][0]}, "
                 "so there is nothing but its windows to export"
             )
 
     kernels = sum(inputs.map(export_whole, None if whole else export_slabs))
-    if not kernels and inputs.selection.kernels:
+    if not kernels and not any(sampled_kernels) and inputs.selection.kernels:
         raise CushimError(inputs.selection.no_kernel_matches())
     return inputs.problems + warnings
+
+
+def _sampled_names(recording: Recording, selection: Selection, top: int | None) -> Column:
+    names = name_sums(recording, np.ones(len(recording.seconds), bool)).largest_first()
+    chosen = np.zeros(len(recording.names), bool)
+    chosen[[name for name in names if selection.has_kernel(recording.names[name])][:top]] = True
+    return chosen
+
+
+def _unsampled(recording: Recording) -> Iterator[str]:
+    seconds = recording.seconds
+    if not len(seconds):
+        yield "it was watched, but no second was recorded"
+    elif sampled(seconds, np.ones(len(seconds), bool), SECOND_NO_KERNELS) is None:
+        yield "most of its seconds have no sampled kernels, as those were too short to be sampled"

@@ -9,7 +9,7 @@ from cushim.analysis.model import Process
 from cushim.analysis.names.kinds import KINDS, kind_of
 from cushim.analysis.steps.figures import TimedSteps
 from cushim.analysis.totals.model import KernelRow
-from cushim.reports.layout import process_label
+from cushim.reports.layout import only_watched, process_label
 from cushim.reports.page.names import Names
 
 _MAX_KERNELS = 1000
@@ -74,7 +74,7 @@ def step_series(timed: TimedSteps | None, origin: int) -> dict[str, Any] | None:
 
 
 def rank_row(process: Process, names: Names) -> dict[str, Any]:
-    split, steps = process["time"], process["steps"]
+    split, steps, watch = process["time"], process["steps"], process["watch"]
     return {
         "label": names.text(process_label(process)),
         "rank": process["rank"],
@@ -82,6 +82,15 @@ def rank_row(process: Process, names: Names) -> dict[str, Any]:
         "launches": process["launches"],
         "steps": steps and steps["count"],
         "step_ns": steps and steps["median_ns"],
+        "only_watched": only_watched(process),
+        "watch": watch
+        and {
+            "steps": watch["steps"] and watch["steps"]["count"],
+            "step_ns": watch["steps"] and watch["steps"]["median_ns"],
+            "busy_share": watch["busy_share"],
+            "launches": watch["launches"],
+            "incidents": len(process["incidents"]),
+        },
         "warnings": len(process["warnings"]),
         "time": split
         and {

@@ -15,10 +15,16 @@ async function unpack() {
 
 async function showProcess(data, process) {
   document.body.dataset.state = "drawing";
-  await showSplit(process);
-  await showSteps(process, await showTimeline(data, process));
-  showKernels(data, process);
-  await showFlame(data, process);
+  await showWatchedSteps(process);
+  await showWatchedLoad(process);
+  showSampled(data, process);
+  document.getElementById("windows").hidden = process.only_watched;
+  if (!process.only_watched) {
+    await showSplit(process);
+    await showSteps(process, await showTimeline(data, process));
+    showKernels(data, process);
+    await showFlame(data, process);
+  }
   document.body.dataset.state = "ready";
 }
 
@@ -39,7 +45,8 @@ document.addEventListener("DOMContentLoaded", async () => {
   try {
     const data = await unpack();
     showChooser(data);
-    await showRanks(data);
+    showWatchedRanks(data);
+    if (!document.getElementById("ranks").hidden) await showRanks(data);
     await showProcess(data, data.processes[data.first]);
   } catch (error) {
     const failure = document.getElementById("failure");

@@ -14,6 +14,7 @@ import jinja2
 import numpy as np
 
 from cushim import __version__
+from cushim.analysis.incidents.who import has_launched
 from cushim.analysis.inputs import Inputs
 from cushim.analysis.model import Process, Report
 from cushim.analysis.process import Analysed, analyse
@@ -21,13 +22,23 @@ from cushim.analysis.report import report_of
 from cushim.errors import CushimError
 from cushim.recording.select import only_kernels
 from cushim.recording.tables import Recording
-from cushim.reports.layout import busy_lines, facts_line, process_label, steps_line, untraced_note
+from cushim.reports.layout import (
+    busy_lines,
+    facts_line,
+    only_watched,
+    process_label,
+    steps_line,
+    untraced_note,
+)
 from cushim.reports.page.counters import counter_lines
 from cushim.reports.page.figures import kernel_tables, rank_row, step_series
 from cushim.reports.page.flame import flame_of
 from cushim.reports.page.names import MAX_LENGTH, Names
 from cushim.reports.page.timeline import SORTS, timeline_of
+from cushim.reports.page.watch import sampled_table, watch_course
+from cushim.reports.sections import watch
 from cushim.reports.sections.findings import details, headline, saving
+from cushim.reports.sections.incidents import stack_lines
 from cushim.text import as_text, clip, counted, printable
 
 _MAX_BYTES = 9_900_000
@@ -35,8 +46,10 @@ _MAX_DETAILED = 8
 _MAX_PROCESSES = 4096
 _MAX_WARNINGS = 20
 _MAX_SENTENCE = 600
+_MAX_INCIDENTS = 24
+_MAX_INCIDENT_LINES = 64
 _STEP_TRIGGERS = ("steady", "step:", "slow-step:")
-_SCRIPTS = ("common", "tables", "charts", "timeline", "main")
+_SCRIPTS = ("common", "tables", "charts", "timeline", "watch", "main")
 
 
 def render_page(inputs: Inputs, top: int | None) -> str:
@@ -46,6 +59,7 @@ def render_page(inputs: Inputs, top: int | None) -> str:
     processes = report["processes"]
     for position, detail in detailed.items():
         detail["kernels"] = kernel_tables([processes[position]], names, top)
+        detail["sampled"] = sampled_table(processes[position]["watch"], names, top)
     shown = sorted({*range(min(len(processes), _MAX_PROCESSES)), *detailed})
     data = {
         "sorts": SORTS,
@@ -86,11 +100,13 @@ def _read(inputs: Inputs, names: Names) -> tuple[Report, dict[int, dict[str, Any
 
 
 def _most_telling(report: Report, count: int) -> list[int]:
-    """Those with findings, and then others from all over the job."""
+    """Those with incidents or findings, and then others from all over the job."""
     processes = report["processes"]
-    at_work = [at for at, process in enumerate(processes) if process["launches"]] or [0]
+    at_work = [at for at, process in enumerate(processes) if has_launched(process)] or [0]
     spread = np.linspace(0, len(at_work) - 1, count).astype(int).tolist()
-    order = [finding["processes"][0] for finding in report["findings"]][: max(count // 2, 1)]
+    order = [(each["culprits"] or each["processes"])[0] for each in report["incidents"]]
+    order += [finding["processes"][0] for finding in report["findings"]]
+    order = list(dict.fromkeys(order))[: max(count // 2, 1)]
     order += [at_work[at] for at in spread] + list(range(len(processes)))
     return list(dict.fromkeys(order))[:count]
 
@@ -105,6 +121,7 @@ def _detail(recording: Recording, analysed: Analysed, names: Names, share: float
         "timeline": timeline,
         "counters": counter_lines(recording, scale, names, share) if scale else [],
         "flame": flame_of(recording, analysed.process["python"], names),
+        "course": watch_course(recording, analysed.process),
     }
 
 
@@ -134,10 +151,19 @@ def _html(report: Report) -> str:
     return environment.from_string(own.joinpath("page.html.j2").read_text("utf-8")).render(
         version=__version__,
         command=next(
-            (each["command"] for each in processes if each["launches"]), processes[0]["command"]
+            (each["command"] for each in processes if has_launched(each)), processes[0]["command"]
         ),
         facts=_facts(processes),
-        incidents=report["incidents"],
+        only_watched=all(map(only_watched, processes)),
+        incidents=[
+            {
+                "title": incident["title"],
+                "lines": incident["text"].split("\n", _MAX_INCIDENT_LINES),
+                "stacks": list(stack_lines(report, incident)),
+            }
+            for incident in report["incidents"][:_MAX_INCIDENTS]
+        ],
+        more_incidents=len(report["incidents"][_MAX_INCIDENTS:]),
         findings=[
             {
                 "title": headline(report, finding),
@@ -167,7 +193,7 @@ def _plotly() -> str:
 def _facts(processes: list[Process]) -> list[str]:
     if len(processes) > 1:
         hosts = {process["host"] for process in processes}
-        launches = sum(process["launches"] for process in processes)
+        launches = sum((process["watch"] or process)["launches"] for process in processes)
         where = f"{counted(len(processes), 'process')} on {counted(len(hosts), 'host')}"
         return [where, counted(launches, "launch")]
     (process,) = processes
@@ -175,6 +201,7 @@ def _facts(processes: list[Process]) -> list[str]:
     return [
         process_label(process),
         facts_line(process),
+        *islice(watch.fact_lines(process), 8),
         *steps,
         *islice(busy_lines(process), 8),
     ]

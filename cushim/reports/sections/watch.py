@@ -99,6 +99,13 @@ def busy_lines(watch: Watch) -> Iterator[str]:
         yield "No sample fell on a kernel"
 
 
+def fact_lines(process: Process) -> Iterator[str]:
+    if watch := process["watch"]:
+        if watch["steps"]:
+            yield steps_line(watch["steps"]) + ", as watched" * bool(process["windows"])
+        yield from busy_lines(watch)
+
+
 def brief(watch: Watch) -> str:
     """For one line of many."""
     facts = [steps_line(watch["steps"])] if watch["steps"] else []

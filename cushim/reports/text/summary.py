@@ -68,10 +68,7 @@ def _busy(process: Process) -> str:
 
 def _one(process: Process) -> Iterator[str]:
     yield f"{process_label(process)}: {facts_line(process)}"
-    if watched := process["watch"]:
-        if watched["steps"]:
-            yield watch.steps_line(watched["steps"]) + ", as watched" * bool(process["windows"])
-        yield from watch.busy_lines(watched)
+    yield from watch.fact_lines(process)
     if process["steps"]:
         yield steps_line(process["steps"]) + untraced_note(process)
     yield from map(slow_step_line, process["slow_steps"][:_MAX_SLOW_STEPS])

@@ -1,0 +1,92 @@
+"""`cushim diff` on watched runs."""
+
+import json
+
+import pytest
+
+from cushim.cli import main
+from support.simulated import healthy, loop
+from support.watched import NO_BUSY_SHARE, NO_KERNELS, Watched
+from support.watched_runs import GEMM, NORM, Loop, end, fault, go_on, steady
+
+STEP = {GEMM: 60, NORM: 20, None: 20}
+MANY = {f"k{at}": 20 / (at + 1) for at in range(60)}
+
+
+def run(parts=STEP, seed=0, seconds=30, **fields):
+    own = Loop(seed)
+    own.fields |= fields
+    return own.run(seconds, parts).finish()
+
+
+@pytest.fixture
+def diff(tmp_path, capsys):
+    def compare(before, after, *options):
+        paths = [str(each.save(tmp_path / name)) for name, each in (("a", before), ("b", after))]
+        status = main(["diff", *paths, *options])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if "json" in options else out + err
+
+    return compare
+
+
+def verdicts(found):
+    return {row["name"]: row["verdict"] for row in found["kernels"] if row["verdict"] != "same"}
+
+
+def test_step_time_busy_share_and_kernels_are_compared(diff):
+    after = run(STEP | {GEMM: 80, "extra": 10}, seed=1, seconds=50)
+    _, found = diff(run(), after, "--format", "json")
+    assert found["step_time"]["change"] == pytest.approx(0.3, abs=0.01)
+    assert verdicts(found) == {"gemm(float*, int)": "slower", "extra": "new"}
+    assert found["kernels"][0]["change_ns"] == pytest.approx(20e6, rel=0.1)
+    assert found["kernels"][0]["before_count"] is None
+    shares = [found[side]["busy_share"] for side in ("before", "after")]
+    assert shares == pytest.approx([0.8, 110 / 130], abs=0.01)
+    _, text = diff(run(), after)
+    assert "as watching sampled it" in text and "Busy share: " in text and "Count" not in text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sampling_noise_is_no_change(diff, seed):
+    parts = MANY | {"rare": 0.01}
+    _, found = diff(run(parts, seed, 10), run(parts, seed + 100, 20), "--format", "json")
+    assert (verdicts(found), found["step_time"]["verdict"]) == ({}, "same")
+
+
+def test_the_gate_is_on_step_time_unless_told_otherwise(diff):
+    runs = run(), run(STEP | {None: 40}, seed=1)
+    status, text = diff(*runs, "--fail-over", "5%")
+    assert status == 1 and "FAILED: step time" in text
+    assert diff(*runs, "--fail-over", "5%", "--fail-on", "gpu")[0] == 0
+    assert diff(*runs, "--fail-over", "5%", "--work", "1", "2")[0] == 0
+
+
+def test_without_samples_only_step_times_are_compared_and_gated(diff):
+    runs = run(), run(STEP | {None: 40}, flags=NO_BUSY_SHARE | NO_KERNELS)
+    status, text = diff(*runs, "--fail-over", "5%")
+    assert status == 1 and "too short to be sampled" in text and "GPU time" not in text
+    assert diff(*runs, "--fail-over", "5%", "--fail-on", "gpu")[0] == 2
+
+
+def test_a_run_that_ended_in_a_fault_does_not_pass(diff):
+    faulty = steady()
+    fault(faulty)
+    status, text = diff(end(steady()), faulty, "--fail-over", "5%")
+    assert status == 2 and "Illegal address" in text
+
+
+def test_a_watched_run_against_windows_says_what_it_does_and_is_not_gated(diff):
+    _, found = diff(run(), loop(healthy), "--format", "json")
+    assert [found[side]["source"] for side in ("before", "after")] == ["watching", "windows"]
+    assert (found["gpu_time"], found["kernels"]) == (None, [])
+    assert found["step_time"]["verdict"] == "faster"
+    assert "only step times are compared" in found["warnings"][0]
+    assert diff(run(), loop(healthy), "--fail-over", "5%")[0] == 2
+
+
+def test_runs_without_steps_are_compared_by_the_second(diff):
+    runs = [end(go_on(Watched(), 20, {GEMM: ms}, steps=0, launches=50)) for ms in (300, 600)]
+    _, text = diff(*runs)
+    assert text.startswith("Per second") and "300 ms -> 600 ms" in text
+    assert diff(*runs, "--fail-over", "5%")[0] == 2
