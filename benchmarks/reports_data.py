@@ -145,3 +145,45 @@ def write_recording(path: Path, kernels: int, rank: int = 0, range_names: int = 
     file.event("settled", window=1)
     file.event("exit", time_ns=now, launches=steps * LAUNCHES_PER_STEP, graph_launches=0)
     file.out.close()
+
+
+def write_watched(folder: Path, days: int) -> None:
+    """A part for each day. In the last third, one kernel makes the steps a quarter longer."""
+    rng, day = np.random.default_rng(0), 86_400
+    for part in range(1, days + 1):
+        file = _File(folder / f"node{f'.part{part}' * (part > 1)}.cushim")
+        file.event(
+            "process",
+            id="watched",
+            pid=1000,
+            host="node",
+            command="python train.py",
+            wall_ns=1_700_000_000 * 10**9,
+            time_ns=0,
+            part=part,
+            start="manual",
+            measure="gpu",
+            watch=1,
+        )
+        names = np.array([file.name(_kernel_name(number)) for number in range(_NAMES)])
+        at = np.arange((part - 1) * day, part * day)
+        slow = at >= 2 * days * day // 3
+        records = np.zeros(day, fmt.RECORDS[ChunkType.SECONDS])
+        steps = np.where(slow, 8, 10)
+        records["end"], records["duration_us"] = (at + 1) * 10**9, 10**6
+        records["steps"], records["launches"] = steps, steps * LAUNCHES_PER_STEP
+        records["step"] = 10 * at - 2 * np.maximum(at - 2 * days * day // 3, 0) + 11
+        records["steps_us"] = rng.normal(10**6, 10**4, day)
+        records["longest_step_us"] = records["steps_us"] / steps * 1.05
+        records["samples"], records["loop"], records["devices"] = 500, 1, 1
+        for row in range(1, fmt.SECOND_ROWS):
+            samples = rng.poisson(steps * 12 / row + 100 * slow * (row == 2))
+            records[f"id_{row}"] = names[row if row < 10 else rng.integers(10, _NAMES, day)]
+            records[f"samples_{row}"], records[f"milliseconds_{row}"] = samples, 2 * samples
+            records["work_us"] += (2000 * samples).astype(np.uint32)
+        records["milliseconds_0"] = np.minimum(records["work_us"] // 1000, 1000)
+        for record in records:
+            file.chunk(ChunkType.SECONDS, record.tobytes())
+        if part == days:
+            file.event("exit", time_ns=days * day * 10**9)
+        file.out.close()

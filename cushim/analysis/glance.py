@@ -10,7 +10,8 @@ from cushim.analysis.process import analyse
 from cushim.analysis.report import report_of
 from cushim.errors import CushimError
 from cushim.recording.chunks import UnreadableError
-from cushim.recording.tail import read_tail
+from cushim.recording.find import Source
+from cushim.recording.tail import late_incidents, read_tail
 from cushim.text import as_text, counted, percent, printable
 
 # This much of one process's work is two million kernels, whose analysis takes about 400 MB.
@@ -30,11 +31,11 @@ def glance(paths: Sequence[Path]) -> tuple[Report, list[str]]:
     deadline = time.monotonic() + PATIENCE
     inputs = Inputs(paths)
     budget = min(max(_JOB_BYTES // len(inputs.sources), _LEAST_BYTES), PROCESS_BYTES)
-    processes: list[Process] = []
+    processes: dict[int, Process] = {}
     shares: list[float] = []
     omissions = []
     lacks_seconds = False
-    for done, source in enumerate(inputs.sources):
+    for done, (position, source) in enumerate(_urgent_first(inputs.sources)):
         if processes and time.monotonic() > deadline:
             omissions.append(
                 f"To be quick, this summary covers only {done:,} of the "
@@ -46,7 +47,7 @@ def glance(paths: Sequence[Path]) -> tuple[Report, list[str]]:
         except UnreadableError as error:
             inputs.problems.append(as_text(str(error)))
             continue
-        processes.append(analyse(tail.recording).process)
+        processes[position] = analyse(tail.recording).process
         shares += [] if tail.share is None else [tail.share]
         lacks_seconds |= tail.lacks_seconds
         del tail
@@ -56,7 +57,17 @@ def glance(paths: Sequence[Path]) -> tuple[Report, list[str]]:
         omissions.append(_only_the_end(shares, len(inputs.sources)))
     if lacks_seconds:
         omissions.append("To be quick, this summary leaves out the oldest weeks that were watched.")
-    return report_of(inputs, processes), omissions
+    return report_of(inputs, [processes[at] for at in sorted(processes)]), omissions
+
+
+def _urgent_first(sources: Sequence[Source]) -> list[tuple[int, Source]]:
+    """Time may run out, and a fault or a stall in one rank is what makes all others hang."""
+
+    def urgency(source: Source) -> tuple[bool, ...]:
+        kinds = late_incidents(source) if source.parts[0].process.get("watch") else set()
+        return tuple(kind not in kinds for kind in ("fault", "stall", "hang"))
+
+    return sorted(enumerate(sources), key=lambda pair: urgency(pair[1]))
 
 
 def _only_the_end(shares: Sequence[float], processes: int) -> str:

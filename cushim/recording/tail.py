@@ -4,9 +4,11 @@ The whole file is still checked, and what its events say of the process is kept.
 left out, and so is every definition that the remaining records do not use.
 """
 
+import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +35,8 @@ _COST_PER_BYTE: dict[int, int] = {ChunkType.EVENT: 8, ChunkType.FRAMES: 8, Chunk
 _LATEST_CHUNKS = 256
 # Of a watched process, at least the last week and at most the last two are kept.
 WEEK_BYTES = 7 * 24 * 3600 * RECORD_SIZES[ChunkType.SECONDS]
+# The seconds of twenty minutes, after which a launcher has given up on a hang.
+_LATE_BYTES = 256 << 10
 _EVENTS_OF_A_WINDOW = {b"open", b"close", b"settled", b"attach", b"pause", b"slow_step"}
 
 
@@ -185,6 +189,14 @@ def read_tail(source: Source, budget: int) -> Tail:
     if found.records and not count:
         raise UnreadableError(f"the last launch in {source.parts[0].path} is too large to sum up")
     return Tail(recording, count / max(found.records, 1), found.lacks_seconds)
+
+
+def late_incidents(source: Source) -> set[str]:
+    """The kinds of incident that seem to lie near the end. It is a guess, but costs nothing."""
+    with suppress(OSError), source.parts[-1].path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _LATE_BYTES, 0))
+        return {kind.decode() for kind in re.findall(rb"\0kind\0(fault|hang|stall)\0", file.read())}
+    return set()
 
 
 def _of_records(chunks: Iterable[Chunk]) -> list[Chunk]:

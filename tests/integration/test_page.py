@@ -245,6 +245,7 @@ def test_watched_ranks_are_side_by_side_and_each_shows_what_it_has(show, tmp_pat
     watched_runs.end(both.close(5000, "manual")).save(tmp_path / "out", "1.cushim")
     page = show(tmp_path / "out")
     assert "Launches in a second over time" in headings(page) and "Timeline" not in headings(page)
+    assert "too short to be sampled" in page.inner_text("#watched-load")
     assert page.locator("#watched-ranks tbody tr").count() == 2
     page.select_option("#process", "1")
     page.wait_for_selector("#kernels td.name")

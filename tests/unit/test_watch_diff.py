@@ -62,6 +62,12 @@ def test_the_gate_is_on_step_time_unless_told_otherwise(diff):
     assert diff(*runs, "--fail-over", "5%", "--work", "1", "2")[0] == 0
 
 
+def test_a_slowdown_within_a_run_is_not_taken_for_noise(diff):
+    after = Loop().run(40, STEP).run(40, STEP | {GEMM: 90}).finish()
+    status, text = diff(run(), after, "--fail-over", "5%")
+    assert status == 1 and "its steps became slower" in text
+
+
 def test_without_samples_only_step_times_are_compared_and_gated(diff):
     runs = run(), run(STEP | {None: 40}, flags=NO_BUSY_SHARE | NO_KERNELS)
     status, text = diff(*runs, "--fail-over", "5%")

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from cushim.analysis import glance
 from cushim.analysis.incidents import killed
 from cushim.cli import main
 from cushim.reports.text.summary import wrap_summary
@@ -171,6 +172,21 @@ def test_incidents_lead_each_output_and_advice_does_not_follow_a_fault(tmp_path,
     assert "also has 1 finding" in summary
     assert main(["report", str(tmp_path / "fault"), "--format", "csv"]) == 0
     assert capsys.readouterr().out.splitlines()[1].startswith("incidents,node,100,,fault,")
+
+
+def test_a_summary_that_runs_out_of_time_has_read_the_culprit(tmp_path, monkeypatch):
+    monkeypatch.setattr(glance, "PATIENCE", -1)
+    writers = [steady(**ranked(rank)) for rank in range(4)]
+    for writer in writers[:3]:
+        hang(writer, NCCL)
+    fault(writers[3])
+    report_of(tmp_path, *writers)
+    summary = wrap_summary([tmp_path], 100)
+    assert summary.startswith("Incident: Illegal address") and "only 1 of the 4" in summary
+
+
+def test_a_process_that_never_used_the_gpu_is_no_kill(tmp_path):
+    assert incidents(tmp_path, Watched()) == []
 
 
 def test_a_killed_process_says_what_it_was_doing(tmp_path):

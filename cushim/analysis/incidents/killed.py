@@ -27,20 +27,19 @@ _STILL_MS = 2000
 
 def killed(ledger: Ledger) -> ProcessIncident | None:
     recording, last = ledger.empty, ledger.empty.last_second
-    if not recording.watched or ledger.running or recording.events_of("exit"):
+    # Without a second it may be a worker that never used the GPU, whose end is no incident.
+    if not len(last) or ledger.running or recording.events_of("exit"):
         return None
-    end_ns = number(recording.process, "wall_ns")
-    if len(last):
-        end_ns = int(last.start[0] + last.duration[0]) + recording.to_unix_ns
+    end_ns = int(last.start[0] + last.duration[0]) + recording.to_unix_ns
     is_absent = _is_absent_here(recording)
     is_old = time.time_ns() - end_ns > _WELL_PAST_NS
     if not is_old and not (is_absent and _stays_quiet(recording.paths[-1])):
         return None
-    step = int(last.step.sum()) or None
+    step = int(last.step[0]) or None
     flaw = _flaw(recording)
     doubt = flaw or (
-        "A recording also ends so if the disk was full, or if it was copied while the job ran"
-        + ("." if is_absent else ", and the process cannot be checked from here.")
+        "A recording also ends so if the disk was full, or if it was copied while the job ran."
+        + " Whether the process is gone cannot be checked from here." * (not is_absent)
     )
     return ProcessIncident(
         kind="killed",
@@ -92,15 +91,11 @@ def _flaw(recording: Recording) -> str:
 
 
 def _line(recording: Recording) -> str | None:
-    places = (recording.names[name] for name in recording.last_second.line.tolist())
-    return next(map(short_place, places), None) or None
+    return short_place(recording.names[recording.last_second.line[0]]) or None
 
 
 def _last_second(recording: Recording) -> Iterator[str]:
     last = recording.last_second
-    if not len(last):
-        yield "It ended before its first second was recorded."
-        return
     busy = max((int(each[0]) for each in busy_by_device(last).values()), default=None)
     made = f"In its last second it made {counted(int(last.launches[0]), 'launch')}"
     if busy is None or last.flags[0] & SECOND_NO_BUSY_SHARE:

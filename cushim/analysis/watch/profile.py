@@ -37,15 +37,15 @@ class Profile:
     unseen: Estimate  # of a kernel that has no row
 
 
-def step_time(times: Column) -> Estimate:
-    """A mean that pauses do not move. Its error allows for neighbours that are alike."""
+def step_time(times: Column, *, drifts: bool = True) -> Estimate:
+    """A mean that pauses do not move. With `drifts`, its error allows for a level that wanders."""
     bounded = np.clip(times, *np.quantile(times, [_EXTREME, 1 - _EXTREME]))
     mean = float(bounded.mean())
     rest = bounded - mean
     squares = float(np.square(rest).sum())
     if not squares:
         return Estimate(mean, 0)
-    alike = min(max(float((rest[1:] * rest[:-1]).sum()) / squares, 0), _MAX_CORRELATION)
+    alike = min(max(float((rest[1:] * rest[:-1]).sum()) / squares, 0), _MAX_CORRELATION * drifts)
     variance = squares / (len(times) - 1) * (1 + alike) / (1 - alike) / len(times)
     return Estimate(mean, math.sqrt(variance) / (1 - 2 * _EXTREME))
 

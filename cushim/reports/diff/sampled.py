@@ -11,6 +11,7 @@ from cushim.analysis.names.kinds import kind_of
 from cushim.analysis.selection import Selection
 from cushim.analysis.watch.loops import main_loop
 from cushim.analysis.watch.profile import Estimate, profile_of, step_time, without_pauses
+from cushim.analysis.watch.slower import slower_steps
 from cushim.analysis.watch.span import headline_of
 from cushim.recording.tables import Column, Recording
 from cushim.reports.diff.figures import Figure, Figures, Item
@@ -34,12 +35,14 @@ def sampled_figures(recording: Recording, selection: Selection) -> Sampled | Non
     per_second = _figures(recording, selection, headline.seconds, None, count)
     if headline.of != "steps":
         return Sampled(per_second, None)
+    # A slowdown within the run is no noise, and must not widen what a gate lets through.
+    drifts = slower_steps(recording, loop) is None
     if not loop.traced.all():
         loop = loop[~loop.traced]
     if len(loop) - 2 >= _ENOUGH_WITHOUT_EDGES:
         loop = loop[1:-1]
     loop = without_pauses(loop)
-    step, steps = step_time(loop.step_ns), int(loop.steps.sum())
+    step, steps = step_time(loop.step_ns, drifts=drifts), int(loop.steps.sum())
     per_step = _figures(recording, selection, loop.mask(seconds), step, steps)
     launches = float(loop.launches.sum()) / steps
     return Sampled(per_second, replace(per_step, readings=len(loop), launches=launches))

@@ -44,7 +44,8 @@ def remarks(process: Process) -> tuple[list[str], list[str]]:
         if incident["kind"] in ("fault", "hang") and not incident["resumed"]:
             gaps.append(f"it ended in an incident: {incident['title']}")
     if passed := len(process["incidents"]) - len(gaps):
-        others.append(f"it has {counted(passed, 'incident')}, which `cushim report` shows")
+        noun = "other incident" if gaps else "incident"
+        others.append(f"it has {counted(passed, noun)}, which `cushim report` shows")
     if process["watch"] and (slower := process["watch"]["slower_steps"]):
         others.append(
             f"its steps became slower from step {slower['step']:,}, and this is their mean"

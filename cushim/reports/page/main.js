@@ -16,7 +16,7 @@ async function unpack() {
 async function showProcess(data, process) {
   document.body.dataset.state = "drawing";
   await showWatchedSteps(process);
-  await showWatchedLoad(process);
+  await showWatchedLoad(data, process);
   showSampled(data, process);
   document.getElementById("windows").hidden = process.only_watched;
   if (!process.only_watched) {

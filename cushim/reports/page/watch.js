@@ -96,13 +96,17 @@ function showWatchedSteps(process) {
 }
 
 // Where kernels were too short to be sampled, the launches stand in for the busy share.
-function showWatchedLoad(process) {
+function showWatchedLoad(data, process) {
   const { course } = process.detail;
   const body = bodyIf("watched-load", course);
   if (!course) return;
   const sampled = process.watch.busy_share !== null;
   document.querySelector("#watched-load h2").textContent =
     `${sampled ? "Busy share" : "Launches in a second"} over time`;
+  // The page's header has these for a process that is alone.
+  if (data.process_count > 1) {
+    body.append(...course.facts.map((fact) => element("p", { className: "note" }, `${fact}.`)));
+  }
   const line = { color: COLOURS.reduction, width: 1.5 };
   if (!sampled) return courseChart(body, course, [{ y: course.launch_rate, line, name: "" }], {});
   if (course.busy_share.includes(null)) {
@@ -142,7 +146,8 @@ function showSampled(data, process) {
     table,
   );
   if (sampled.count > sampled.rows.length) {
-    body.append(note(`These are the first ${count(sampled.rows.length)} of ${count(sampled.count)}.`));
+    const shown = `${count(sampled.rows.length)} of ${count(sampled.count)}`;
+    body.append(note(`These are the ${shown} that took the most time.`));
   }
 }
 

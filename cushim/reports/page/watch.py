@@ -8,7 +8,7 @@ from cushim.analysis.watch.model import Watch
 from cushim.analysis.watch.series import series_of
 from cushim.recording.tables import Recording
 from cushim.reports.page.names import Names
-from cushim.reports.sections.watch import kernel_basis
+from cushim.reports.sections.watch import busy_lines, kernel_basis
 
 _POINTS = 1000
 _MAX_KERNELS = 1000
@@ -37,6 +37,7 @@ def watch_course(recording: Recording, process: Process) -> dict[str, Any] | Non
             round(launches * 1e9 / length)
             for launches, length in zip(series["launches"], series["duration_ns"], strict=True)
         ],
+        "facts": list(busy_lines(watch)),
         "marks": [{"time": wall_ns // 10**6, "label": label} for wall_ns, label in marks],
     }
 
