@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -42,6 +42,8 @@ class Chunk(NamedTuple):
 class Walk:
     """Yields a file's chunks with their payloads. Afterwards, says how the file ended.
 
+    `offset` is where the next chunk begins, so that a later walk can resume there.
+
     A watched week has 600,000 chunks of one second. With `join_seconds`, several that follow one
     another come as one chunk, whose `offset` is of no use.
     """
@@ -50,6 +52,7 @@ class Walk:
         self._join_seconds = join_seconds
         self.cut = False
         self.damaged_at: int | None = None
+        self.offset = fmt.FILE_HEADER.size
         self._file = file
         header = file.read(fmt.FILE_HEADER.size)
         if not fmt.MAGIC.startswith(header[: len(fmt.MAGIC)]):
@@ -66,7 +69,14 @@ class Walk:
             raise UnreadableError(f"{path} is damaged: there is no format version {version}")
 
     def __iter__(self) -> Iterator[tuple[Chunk, bytes]]:
-        offset = fmt.FILE_HEADER.size
+        return self.resume(fmt.FILE_HEADER.size)
+
+    def resume(
+        self, offset: int, only: Container[int] | None = None
+    ) -> Iterator[tuple[Chunk, bytes]]:
+        """From the chunk at `offset` on. Types that are not in `only` are passed over unread."""
+        self.cut, self.damaged_at = False, None
+        self.offset = self._file.seek(offset)
         while header := self._file.read(fmt.CHUNK_HEADER.size):
             if len(header) < fmt.CHUNK_HEADER.size:
                 self.cut = True
@@ -81,6 +91,9 @@ class Walk:
             ):
                 self.damaged_at = offset
                 return
+            if only is not None and kind not in only:
+                offset = self.offset = self._file.seek(offset + len(header) + size)
+                continue
             payload = self._file.read(size)
             self.cut = len(payload) < size
             if not self.cut and zlib.adler32(payload) != payload_sum:
@@ -101,7 +114,7 @@ class Walk:
             if self.cut:
                 # The file may have grown since, and a further read would start inside the chunk.
                 return
-            offset += size
+            offset = self.offset = offset + size
 
     def _further_seconds(self, header: bytes) -> list[bytes]:
         """The payloads of the next few chunks, as long as they are sound and like the last."""
