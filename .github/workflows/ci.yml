@@ -43,6 +43,7 @@ jobs:
         if: matrix.target == 'test'
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -qq -y --no-install-recommends zsh fish gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+          sudo apt-get install -qq -y --no-install-recommends zsh fish gcc-aarch64-linux-gnu libc6-dev-arm64-cross prometheus
+          sudo systemctl disable --now prometheus
       - run: pip install -e '.[dev]'
       - run: make ${{ matrix.target }}

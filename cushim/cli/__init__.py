@@ -21,6 +21,8 @@ COMMANDS = {
     "start": ("remote", "open a window in a running job"),
     "stop": ("remote", "close a running job's window"),
     "status": ("remote", "show the jobs that can be measured, and their windows"),
+    "top": ("top", "show a watched job's steps, kernels and incidents, live"),
+    "serve": ("serve", "serve Prometheus metrics of the watched processes in a folder"),
     "doctor": ("doctor", "check that measuring can work on this machine"),
     "metrics": ("metrics", "list the hardware counters that a GPU has"),
     "generate": ("generate", "build the proxy libraries for one CUDA version"),

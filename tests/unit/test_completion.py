@@ -48,3 +48,4 @@ def test_help_loads_no_heavy_library(words):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in loaded
     assert not loaded & {"numpy", "pyarrow", "plotly", "jinja2", "pycparser", "elftools"}
+    assert not loaded & {"rich", "prometheus_client"}

@@ -1,0 +1,151 @@
+"""What is known of one watched process.
+
+Hosts' clocks differ, so the times in a recording are compared only with each other. Whether a
+process lives is told from its file's growth, on our own monotonic clock.
+"""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+
+from cushim.live.seconds import Seconds
+from cushim.recording.events import Event, number, optional_number
+from cushim.recording.scan import read_names
+
+# A process writes every second, so one that has missed two records is silent.
+SILENT_AFTER = 3.0
+# A process that ended in trouble stays this many seconds, for an alert to fire and be seen.
+TROUBLE_STAYS = 15 * 60
+# One that exited in good order stays for a last scrape.
+_EXIT_STAYS = 2 * 60
+_KEPT_INCIDENTS = 8
+
+
+class State(Enum):
+    RUNNING = "running"
+    SILENT = "silent"  # killed, crashed, stopped or cut off: the recording does not say which
+    EXITED = "exited"
+
+
+@dataclass(frozen=True)
+class Incident:
+    kind: str
+    title: str
+    text: str
+    time_ns: int
+
+
+class Process:
+    def __init__(self, header: Event, now: float, age: float | None) -> None:
+        """`age` is what the file's date says, or None if the file was seen to grow."""
+        self.id = header.get("id", "")
+        self.job = header.get("job", "")
+        self.host = header.get("host", "")
+        self.pid = number(header, "pid")
+        self.rank = optional_number(header, "rank")
+        self.command = header.get("command", "")
+        self.seconds = Seconds()
+        self.gpus: dict[int, Event] = {}
+        self.incident_counts: Counter[str] = Counter()
+        self.lacks_incidents = False  # an open one may lie in what is still to be read
+        self._names: dict[int, str] = {}
+        self._earlier_names: dict[int, str] = {}
+        self._incidents: dict[int, Incident] = {}
+        self._resumed: dict[int, int] = {}
+        self._may_have_resumed: set[int] = set()
+        self._hang_after_ns = number(header, "hang_after_ns")
+        self._exited = False
+        self._has_grown = age is None
+        self._found = self._looked = now
+        self._grew = now - max(age or 0, 0)
+
+    def looked(self, now: float, *, grew: bool) -> None:
+        self._looked = now
+        if grew:
+            self._grew, self._has_grown = now, True
+
+    @property
+    def silence(self) -> float:
+        """For how many seconds its file has not grown."""
+        return self._looked - self._grew
+
+    @property
+    def is_certain(self) -> bool:
+        """False while only the file's date, which another clock gave, says whether it lives."""
+        return self._exited or self._has_grown or self._looked - self._found >= SILENT_AFTER
+
+    @property
+    def state(self) -> State:
+        if self._exited:
+            return State.EXITED
+        return State.SILENT if self.silence >= SILENT_AFTER else State.RUNNING
+
+    @property
+    def has_left(self) -> bool:
+        in_order = self._exited and not self.lacks_incidents and not self.open_incidents()
+        return self.is_certain and self.silence > (_EXIT_STAYS if in_order else TROUBLE_STAYS)
+
+    def name(self, identifier: int) -> str | None:
+        return self._names.get(identifier, self._earlier_names.get(identifier))
+
+    def take_names(self, payload: bytes) -> None:
+        names: dict[int, str] = {}
+        read_names(payload, names)
+        # The ranks of a job have the same long names.
+        self._names.update((key, sys.intern(name)) for key, name in names.items())
+
+    def begin_part(self) -> None:
+        """Each part defines its own names, so only those of the kept seconds are still needed."""
+        used = {key: self.name(key) for key in self.seconds.names()}
+        self._earlier_names = {key: name for key, name in used.items() if name is not None}
+        self._names = {}
+
+    def take_event(self, event: Event, *, is_new: bool = True) -> None:
+        """Events that precede those taken so far are not new, and must come newest first."""
+        key = number(event, "incident")
+        match event.get("event"):
+            case "exit":
+                self._exited = True
+            case "device":
+                self.gpus[number(event, "device")] = event
+            case "incident" if key not in self._incidents:
+                kind, title, text = (event.get(each, "") for each in ("kind", "title", "text"))
+                self._incidents[key] = Incident(kind, title, text, number(event, "time_ns"))
+                self.incident_counts[kind] += is_new
+                self._forget_oldest()
+            case "resumed":
+                self._resumed[key] = number(event, "duration_ns")
+
+    def _forget_oldest(self) -> None:
+        if len(self._incidents) > _KEPT_INCIDENTS:
+            oldest = min(self._incidents, key=lambda key: (self._is_open(key), key))
+            del self._incidents[oldest]
+            self._resumed.pop(oldest, None)
+            self._may_have_resumed.discard(oldest)
+
+    def lose_records(self) -> None:
+        """What was lost may have held a `resumed` event."""
+        self._may_have_resumed = set(self._incidents)
+
+    def _is_open(self, key: int) -> bool:
+        incident = self._incidents[key]
+        went_on_ns = self.seconds.moved_ns - incident.time_ns
+        if incident.kind == "fault":
+            # A program can outlive its fault, in a new context or on another GPU.
+            return went_on_ns < TROUBLE_STAYS * 10**9
+        if key in self._may_have_resumed and went_on_ns > self._hang_after_ns:
+            return False
+        return key not in self._resumed
+
+    def open_incidents(self) -> list[Incident]:
+        return [each for key, each in sorted(self._incidents.items()) if self._is_open(key)]
+
+    def last_resumed(self) -> tuple[Incident, int] | None:
+        """A hang or stall that ended lately, and how many nanoseconds it lasted."""
+        if keys := self._resumed.keys() & self._incidents.keys():
+            incident, lasted = self._incidents[max(keys)], self._resumed[max(keys)]
+            since = self.seconds.latest.get("end", 0) - incident.time_ns - lasted
+            if since < TROUBLE_STAYS * 10**9:
+                return incident, lasted
+        return None
