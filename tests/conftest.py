@@ -1,6 +1,7 @@
 """Fixtures for all tests. support/lab.py shows how to use a lab."""
 
 import inspect
+import re
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from support.paths import CHECKOUT
 
 # In a process of its own, so that the tests' process never initialises CUDA.
 _PROBE = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+_INCIDENT = re.compile(r"^cushim: (hang|stall|.* \(error \d+\))", re.MULTILINE)
 
 
 @cache
@@ -30,6 +32,10 @@ def _proxies_are_current():
         return packaged().manifest["sources"] == sources_digest()
     except CushimError:
         return False
+
+
+def pytest_addoption(parser):
+    parser.addoption("--watched", action="store_true", help="watch whatever the tests measure")
 
 
 def pytest_configure(config):
@@ -82,12 +88,14 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(request, tmp_path):
     """Runs programs on the fakes."""
-    made = Lab(tmp_path)
+    made = Lab(tmp_path, watched=request.config.getoption("--watched"))
     yield made
     for run in made.runs:
         run.kill()
+    if made.watched and not any(word in request.node.name for word in ("fault", "assert")):
+        assert [run for run in made.runs if _INCIDENT.search(run.stderr)] == []
 
 
 @pytest.fixture

@@ -50,6 +50,24 @@ def full_step() -> Unit:
     return _step(_full_model(), _tokens(4, 1024))
 
 
+def short_kernel_step() -> Unit:
+    """ViT-B in bfloat16 keeps the GPU busy with kernels of some tens of microseconds."""
+    import timm
+
+    model = timm.create_model("vit_base_patch16_224").cuda()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+    images = torch.randn(128, 3, 224, 224, device="cuda")
+
+    def step() -> None:
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(images).float().square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
 def generation() -> Unit:
     model, prompt = _full_model(), _tokens(1, 16)
     mask = torch.ones_like(prompt)
@@ -88,3 +106,14 @@ def graph_replay() -> Unit:
         forward()
     # The graph reads the weights and the input, so they must outlive this function.
     return lambda kept=(blocks, given): graph.replay()
+
+
+def graph_decoding() -> Unit:
+    """The host waits for each replay, as it does for a token."""
+    replay, token = graph_replay(), torch.zeros(8, device="cuda")
+
+    def decode() -> None:
+        replay()
+        token.argmax().item()
+
+    return decode

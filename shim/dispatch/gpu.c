@@ -123,7 +123,7 @@ bool gpu_is_stuck(void)
 const struct fault *gpu_fault_of(int status)
 {
     static const struct fault faults[] = {
-        {214, true, "uncorrectable memory error"},
+        {214, true, "uncorrectable ECC error"},
         {220, true, "uncorrectable NVLink error"},
         {226, false, "contained error"},
         {700, false, "illegal address"},

@@ -177,6 +177,7 @@ class Lab:
     cupti: str | None = "13.0"  # of fakes.build.CUPTI_WHEELS; the old driver needs a 12
     runtime: int | None = 13
     cuda: str | None = None  # proxies generated for this version, in place of the packaged ones
+    watched: bool = False  # `pytest --watched`: whatever is measured is watched too
     runs: list = dataclasses.field(default_factory=list, repr=False)
 
     def but(self, **changes):
@@ -254,6 +255,11 @@ class Lab:
         self.runs.append(run)
         return run.wait(timeout) if wait else run
 
+    def _watching(self, options=()):
+        """Variables that add watching, and leave the default start as it is without."""
+        start = {} if "--start" in options else {"CUSHIM_START": "launch:1"}
+        return {"CUSHIM_WATCH": 1} | start if self.watched else {}
+
     def bare(self, *command, **how):
         """Without cushim. `how` is env (where None unsets), wait and timeout, here and below."""
         return self._run(lambda _: (command, {}), [], **how)
@@ -268,7 +274,7 @@ class Lab:
         variables["NVTX_INJECTION64_PATH"] = self.proxies.core
         before = [self.proxies.lib, *([self.proxies.lib / "runtime"] if runtime else [])]
         return self._run(
-            lambda output: (command, {"CUSHIM_OUTPUT": output} | variables),
+            lambda output: (command, {"CUSHIM_OUTPUT": output} | self._watching() | variables),
             before,
             env,
             wait,
@@ -283,7 +289,10 @@ class Lab:
             return self.launch(launcher, *runnable(command), options=options, **how)
         shim = ["--shim", self.proxies.path] if self.cuda else []
         return self._run(
-            lambda output: ([*CUSHIM, "wrap", "-o", output, *shim, *options, "--", *command], {}),
+            lambda output: (
+                [*CUSHIM, "wrap", "-o", output, *shim, *options, "--", *command],
+                self._watching(options),
+            ),
             [],
             **how,
         )
@@ -293,7 +302,7 @@ class Lab:
         return self._run(
             lambda output: (
                 [launcher, "-o", output, *options, "--", *command],
-                {"TMPDIR": self.folder},
+                {"TMPDIR": self.folder} | self._watching(options),
             ),
             [],
             **how,

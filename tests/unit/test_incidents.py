@@ -83,7 +83,7 @@ def test_what_is_ordinary_is_no_incident(tmp_path, make):
 
 @pytest.mark.parametrize(
     ("code", "title", "is_hardware"),
-    [(700, "Illegal address", False), (214, "Uncorrectable memory error", True)],
+    [(700, "Illegal address", False), (214, "Uncorrectable ECC error", True)],
 )
 def test_a_fault_is_put_in_words_and_names_no_kernel(tmp_path, code, title, is_hardware):
     writer = run()

@@ -1,7 +1,7 @@
 """A job's incidents. Ranks that fail alike, stand still together or end together make one."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -42,9 +42,12 @@ def job_incidents(processes: Sequence[Party]) -> list[Incident]:
     cases = [case for at in range(len(processes)) for case in _cases(processes, at)]
     cases.sort(key=lambda case: (case.own["wall_ns"] is None, case.wall_ns))
     faults = defaultdict(list)
+    # A process that resets its GPU can fail again.
+    earlier = Counter[tuple[int, int | None]]()
     for case in cases:
         if case.own["kind"] == "fault":
-            faults[case.own["error"]].append(case)
+            faults[case.own["error"], earlier[case.at, case.own["error"]]].append(case)
+            earlier[case.at, case.own["error"]] += 1
     found = [_incident(processes, group, group) for group in faults.values()]
     stills = [case for case in cases if case.own["kind"] in ("hang", "stall")]
     for group in _grouped(stills, _stands_with):

@@ -62,7 +62,7 @@ def _incident(ledger: Ledger, event: Event, sequels: Mapping[str, list[Event]]) 
         kind=kind,
         title=_capitalised(event.get("title") or kind, candidates),
         text=continued(text, later),
-        kernel=candidates[0] if certain else None,
+        kernel=candidates[0] if certain and causes[0]["what"] == "kernel" else None,
         candidates=candidates,
         line=lines.pop() if len(lines) == 1 else None,
         step=optional_number(event, "step"),

@@ -7,7 +7,7 @@ from cushim.text import duration
 _NAME_WIDTH = 80
 # These are the errors that shim/dispatch/gpu.c warns of.
 _ERRORS = {
-    214: "Uncorrectable memory error",
+    214: "Uncorrectable ECC error",
     220: "Uncorrectable NVLink error",
     226: "Contained error",
     700: "Illegal address",

@@ -69,6 +69,7 @@ struct board {
     bool is_asleep;
     struct second_tally tally;
     /* These are from the rings. */
+    uint64_t calls;
     const char *last_name;
     uint64_t last_work_at;
     bool has_collectives;

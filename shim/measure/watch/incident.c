@@ -225,8 +225,9 @@ void incident_add_suspects(struct incident *incident, const struct suspects *sus
         return;
     }
     if (!suspects || !suspects->count) {
-        ADD_TO_TEXT("%sNo work that cushim had seen was unfinished, so it cannot name the kernel.",
-                    gap);
+        ADD_TO_TEXT("%s%s, so the kernel cannot be named.", gap,
+                    suspects && suspects->complete ? "All the work that cushim saw had finished"
+                                                   : "The unfinished work was lost from sight");
     } else if (!suspects->complete) {
         ADD_TO_TEXT(
             "%sThe cause may also be work that is not listed, as cushim could not see exactly "

@@ -52,6 +52,7 @@ static void note_line(const struct kept_call *call)
 /* Returns whether it is a launch. */
 static bool take(struct thread *thread, const struct kept_call *call)
 {
+    board.calls++;
     if (!call->name || !has_role(call->entry, ROLES_WORK)) {
         return false;
     }

@@ -5,7 +5,8 @@
 
 #include "measure/python/owner.h"
 
-#define KEEP_AFTER (30 * MILLISECOND)
+/* A ring has room for this many calls after a full queue, several times over. */
+#define KEEP_AFTER_CALLS 1024
 /* A fault stops the GPU for 20 ms or more before the driver tells of it. So a look less than this
  * before that has seen where it stopped, provided that the stream did stand still. */
 #define LATEST_LOOK (18 * MILLISECOND)
@@ -47,8 +48,13 @@ static void gather(struct run *run, uint32_t id, uint64_t from)
 
 void suspects_keep_if_standing(unsigned place)
 {
+    static uint64_t calls_when_it_stopped[MAX_STREAMS];
     const struct standing *standing = &board.standings[place];
-    if (standing->load != LOAD_BUSY || standing->seen - standing->since < KEEP_AFTER) {
+    if (standing->seen == standing->since) {
+        calls_when_it_stopped[place] = board.calls;
+    }
+    if (standing->load != LOAD_BUSY ||
+        board.calls - calls_when_it_stopped[place] < KEEP_AFTER_CALLS) {
         return;
     }
     struct run *run = kept_runs[place] =

@@ -209,11 +209,11 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
 
 static CUresult empty(CUcontext context)
 {
-    CUresult result = wait_for_context(context);
+    wait_for_context(context);
     end_streams(context);
     end_events(context);
     fault_at = FAKE_NEVER;
-    return result;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)

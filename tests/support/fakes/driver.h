@@ -40,6 +40,8 @@ struct CUstream_st {
     bool blocking;
     bool destroyed;
     struct place end;
+    uint64_t *ends; /* of the latest launches, with FAKE_QUEUE */
+    uint64_t launches;
     bool captures_globally;
     CUstreamCaptureStatus capture;
     CUgraph graph;

@@ -178,6 +178,16 @@ static void add_nodes(CUgraph graph, const struct work *work, size_t count)
     }
 }
 
+static uint64_t *place_in_queue(CUstream stream)
+{
+    static long length = -1;
+    length = length < 0 ? setting("FAKE_QUEUE", 0) : length;
+    if (length && !stream->ends) {
+        stream->ends = calloc((size_t)length, sizeof *stream->ends);
+    }
+    return length ? &stream->ends[stream->launches++ % (uint64_t)length] : NULL;
+}
+
 CUresult submit(struct call *call, CUstream handle, const struct work *work, size_t count)
 {
     CUstream stream = stream_of(call, handle);
@@ -188,12 +198,20 @@ CUresult submit(struct call *call, CUstream handle, const struct work *work, siz
         add_nodes(stream->graph, work, count);
         return CUDA_SUCCESS;
     }
+    uint64_t *place = place_in_queue(stream);
+    CUresult result = place ? wait_until(*place) : CUDA_SUCCESS;
+    if (result) {
+        return result;
+    }
     call->queued = calloc(count + 1, sizeof *work);
     call->queued_count = count;
     for (size_t i = 0; i < count; i++) {
         call->queued[i] = work[i];
         call->queued[i].correlation = call->correlation;
         schedule(&call->queued[i], stream);
+    }
+    if (place) {
+        *place = stream->end.time;
     }
     return CUDA_SUCCESS;
 }

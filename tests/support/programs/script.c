@@ -116,11 +116,59 @@ static void launch_kernels(void)
     }
 }
 
+/* trickle NAME TIMES: the GPU waits for each, as in a program that is bound by its launches */
+static void trickle(void)
+{
+    CUfunction function = function_named(word[1]);
+    for (long left = number(2, 1); left; left--) {
+        struct timespec began, time;
+        clock_gettime(CLOCK_MONOTONIC, &began);
+        submit(function, stream, 0);
+        do {
+            clock_gettime(CLOCK_MONOTONIC, &time);
+        } while (time.tv_sec == began.tv_sec && time.tv_nsec - began.tv_nsec < 10000);
+    }
+}
+
+/* trap [NAME] */
+static void trap(void)
+{
+    CUfunction function = function_named(word[1] ? word[1] : "faulty");
+    submit(function, stream, FAKE_FAULT);
+}
+
+static void hear(void)
+{
+    printf("heard %d\n", cuCtxSynchronize());
+}
+
 static void fault(void)
 {
-    CUfunction function = function_named("faulty");
-    submit(function, stream, FAKE_FAULT);
+    trap();
     exit(cuCtxSynchronize() ? 70 : 0);
+}
+
+/* loop STEPS [MICROSECONDS of its shortest kernel [NAME of its last]] */
+static void loop(void)
+{
+    const char *names[] = {"embed", "forward", "loss", "backward", word[3] ? word[3] : "adam"};
+    static const uint64_t lengths[] = {1, 2, 1, 5, 1};
+    for (long left = number(1, 1); left; left--) {
+        for (size_t i = 0; i < 5; i++) {
+            CUfunction function = function_named(names[i]);
+            submit(function, stream, lengths[i] * (uint64_t)number(2, 1000) * US);
+        }
+        CHECK(cuStreamSynchronize(stream));
+    }
+}
+
+/* follow N: the stream waits for the Nth of the others */
+static void follow(void)
+{
+    CUevent event;
+    CHECK(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    CHECK(cuEventRecord(event, others[number(1, 0)]));
+    CHECK(cuStreamWaitEvent(stream, event, 0));
 }
 
 static void synchronize(void)
@@ -471,6 +519,11 @@ static const struct {
     {"device", device},
     {"load", load},
     {"launch", launch_kernels},
+    {"trickle", trickle},
+    {"loop", loop},
+    {"follow", follow},
+    {"trap", trap},
+    {"hear", hear},
     {"fault", fault},
     {"sync", synchronize},
     {"sync-all", synchronize_all},

@@ -1,0 +1,210 @@
+"""A watched program's faults, hangs and stalls are named as they happen."""
+
+import json
+import re
+import signal
+
+import pytest
+
+from support.lab import wait_for
+from support.scripted import command, everywhere, lab_at, measure, on_fakes, unsanitized, wrap
+from support.vendored import cushim_run
+
+# A real GPU stands at a fault for about this long before a call returns it.
+AS_REAL = {"FAKE_FAULT_DELAY": 150, "FAKE_QUEUE": 1024}
+COMMON = "launch faulty 20; launch other 20; sync"
+
+
+def watch(lab, place, script, env=None, how=1, **settings):
+    return measure(lab, place, script, watch=how, env=AS_REAL | (env or {}), **settings)
+
+
+def only_incident(run):
+    assert len(run.report["incidents"]) == 1, run
+    return run.report["incidents"][0]
+
+
+@everywhere
+def test_a_fault_names_its_kernel_and_step(lab, place):
+    script = f"{COMMON}; loop 60; launch embed; launch forward 1 9000; trap; launch other 189"
+    run = watch(lab, place, f"{script}; hear; exit 3")
+    fault = only_incident(run)
+    assert (run.status, fault["kind"], fault["kernel"]) == (3, "fault", "faulty"), run
+    assert fault["heard"]["call"].startswith("cuCtxSynchronize")
+    assert f"heard {fault['error']}\n" in run.stdout
+    assert fault["step"] in (60, 61, 62, 63)
+    assert f"(error {fault['error']}) in step {fault['step']}, in faulty<<<1, 1>>> on GPU 0\n" in (
+        run.stderr
+    )
+    assert "189 later launches were queued. The program heard of it in cuCtxSync" in run.stderr
+
+
+@pytest.mark.parametrize("place", ["fake", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("ending", ["abort", "raise 9", "_exit 1"])
+def test_a_fault_is_on_the_disk_before_the_program_can_die(lab, place, ending):
+    run = watch(lab, place, f"{COMMON}; trap; hear; {ending}")
+    assert only_incident(run)["kernel"] == "faulty"
+
+
+@everywhere
+def test_a_fault_is_told_although_the_program_never_asks(lab, place):
+    run = watch(lab, place, f"{COMMON}; trap; wait; _exit 0", wait=False)
+    wait_for(lambda: "in faulty<<<1, 1>>>" in run.stderr)
+    assert only_incident(run.wait())["heard"] is None
+
+
+@on_fakes
+def test_a_fault_that_is_returned_at_once_blames_no_single_launch(lab, place):
+    script = f"{COMMON}; launch other 1 300; trap; hear; exit 0"
+    fault = only_incident(watch(lab, place, script, env={"FAKE_FAULT_DELAY": 0}))
+    assert "faulty" in fault["candidates"]
+    assert fault["kernel"] == ("faulty" if len(fault["suspects"]) == 1 else None)
+
+
+@unsanitized
+@pytest.mark.parametrize("how", [1, "exact"])
+def test_in_a_flood_of_launches_a_fault_has_few_candidates(lab, place, how):
+    script = f"{COMMON}; trickle other 100007; trap; trickle other 50; hear; exit 0"
+    run = watch(lab, place, script, how=how)
+    fault = only_incident(run)
+    assert "faulty" in fault["candidates"] and len(fault["suspects"]) <= 16, run
+    assert fault["kernel"] == ("faulty" if len(fault["suspects"]) == 1 else None)
+    assert ("--watch=exact" in run.stderr) == (len(fault["suspects"]) > 1)
+    assert (fault["kernel"] == "faulty") >= (how == "exact")
+
+
+@everywhere
+def test_with_two_busy_streams_each_is_listed_and_neither_is_blamed(lab, place):
+    script = f"{COMMON}; stream 1; launch other 1 2000000; stream 2; trap; hear; exit 0"
+    fault = only_incident(watch(lab, place, script))
+    assert (fault["kernel"], sorted(fault["candidates"])) == (None, ["faulty", "other"])
+    assert len({suspect["stream"] for suspect in fault["suspects"]}) == 2
+
+
+@everywhere
+def test_a_stream_that_only_waits_is_no_suspect(lab, place):
+    script = f"{COMMON}; stream 1; trap; stream 2; follow 1; launch other; hear; exit 0"
+    assert only_incident(watch(lab, place, script))["kernel"] == "faulty"
+
+
+@everywhere
+def test_a_fault_in_a_destroyed_stream_is_named(lab, place):
+    script = f"{COMMON}; stream 1; launch other 1 20000; trap; drop-stream 1; hear; exit 0"
+    assert only_incident(watch(lab, place, script))["kernel"] == "faulty"
+
+
+@everywhere
+def test_a_fault_in_a_graph_blames_the_graph_and_names_no_kernel(lab, place):
+    run = watch(lab, place, f"{COMMON}; capture; trap; instantiate; replay; hear; exit 0")
+    fault = only_incident(run)
+    assert ([each["what"] for each in fault["suspects"]], fault["kernel"]) == (["graph"], None)
+    assert "in a graph (cuGraphLaunch) on GPU 0" in run.stderr
+
+
+@everywhere
+def test_a_fault_is_named_with_launch_blocking(lab, place):
+    run = watch(lab, place, f"{COMMON}; trap", env={"CUDA_LAUNCH_BLOCKING": 1})
+    assert only_incident(run)["kernel"] == "faulty"
+
+
+def test_a_fault_on_the_second_gpu_says_so(lab):
+    run = watch(lab, "fake", f"{COMMON}; device 1; trap; hear; exit 0")
+    assert "in faulty<<<1, 1>>> on GPU 1" in run.stderr
+
+
+def test_a_fault_of_the_hardware_blames_no_kernel(lab):
+    run = watch(lab, "fake", "trap; hear; exit 0", env={"FAKE_FAULT_ERROR": 214})
+    fault = only_incident(run)
+    assert (fault["kernel"], fault["error"]) == (None, 214)
+    assert "fault of the hardware" in run.stderr and "ECC" in fault["title"]
+
+
+@on_fakes
+def test_a_fault_after_a_reset_is_another(lab, place):
+    run = watch(lab, place, "trap; hear; reset; launch other 3; sync; trap second; hear; exit 0")
+    assert [each["kernel"] for each in run.report["incidents"]] == ["faulty", "second"]
+
+
+@everywhere
+@pytest.mark.parametrize("then", ["sync", "copy; sync", "launch other 20000", "sleep 2500"])
+def test_a_hang_names_its_kernel_wherever_the_host_is(lab, place, then):
+    script = f"{COMMON}; loop 60; launch stuck 1 2200000; launch other 5; {then}; sync; sleep 400"
+    run = watch(lab, place, script, hang_after="1s")
+    hang = run.report["incidents"][0]
+    assert (run.status, hang["kind"], hang["kernel"]) == (0, "hang", "stuck"), run
+    assert hang["resumed"] and hang["duration_ns"] == pytest.approx(2.2e9, rel=0.2)
+    assert "nothing has finished for 1 s, in stuck<<<1, 1>>> on GPU 0" in run.stderr
+    assert re.search(r"cushim: the hang in step \d+ ended after 2", run.stderr)
+
+
+@unsanitized
+def test_a_hang_is_named_after_its_thread_has_launched_much_more_elsewhere(lab, place):
+    script = f"{COMMON}; stream 1; launch stuck 1 3000000; stream 2; trickle other 30000; sync-all"
+    assert only_incident(watch(lab, place, script, hang_after="1s"))["kernel"] == "stuck"
+
+
+@everywhere
+def test_a_long_kernel_beside_others_that_finish_is_no_hang(lab, place):
+    script = "loop 2; stream 1; launch resident 1 1800000; stream 2; loop 200"
+    assert watch(lab, place, script, hang_after="1s").report["incidents"] == []
+
+
+@everywhere
+def test_a_training_loop_that_stops_launching_has_stalled(lab, place):
+    run = watch(lab, place, "loop 60; sleep 2000; loop 50", hang_after="1s")
+    stall = only_incident(run)
+    assert (stall["kind"], stall["resumed"], stall["kernel"]) == ("stall", True, None)
+    assert stall["duration_ns"] == pytest.approx(2e9, rel=0.15)
+    assert "nothing was launched for 1 s" in run.stderr
+
+
+@unsanitized
+@pytest.mark.parametrize("before", ["loop 60 1000 sample", "launch once; sync"])
+def test_a_server_that_has_nothing_to_do_has_not(lab, place, before):
+    run = watch(lab, place, f"{before}; sleep 2000", hang_after="1s")
+    assert (run.report["incidents"], run.stderr) == ([], "")
+
+
+def test_a_process_that_was_stopped_has_not(lab):
+    run = watch(lab, "fake", "loop 60; wait; loop 100", hang_after="2s", wait=False)
+    run.wait_for_output("waiting")
+    run.popen.send_signal(signal.SIGSTOP)
+    lab.bare("sleep", 3)
+    run.popen.send_signal(signal.SIGCONT)
+    assert run.wait().report["incidents"] == []
+
+
+@unsanitized
+def test_after_sigkill_the_recording_has_the_last_second(lab, place):
+    run = watch(lab, place, "loop 60; launch last 1 9000000; sleep 2300; raise 9")
+    lab.bare("sleep", 2.2)
+    killed = only_incident(run)
+    assert (killed["kind"], killed["step"] >= 60) == ("killed", True)
+    assert "last" in killed["text"]
+
+
+@unsanitized
+def test_the_summary_leads_with_the_incident(lab, place):
+    run = wrap(lab, place, "loop 60; fault", "--watch", env=AS_REAL)
+    assert run.status == 70
+    assert run.stderr.count("in faulty<<<1, 1>>>") == 2 and "no window opened" not in run.stderr
+
+
+def test_a_vendored_folder_watches(lab):
+    run = lab.launch(cushim_run(), *command(lab, "loop 5; fault"), options=["--watch"], env=AS_REAL)
+    assert (run.status, only_incident(run)["kernel"]) == (70, "faulty")
+
+
+@unsanitized
+def test_status_shows_the_step_and_the_hang(lab, place):
+    launcher, script = cushim_run(), "loop 150; launch stuck 1 20000000; wait; _exit 0"
+    run = watch(lab, place, script, hang_after="1s", wait=False)
+    wait_for(lambda: "cushim: hang" in run.stderr)
+    asker = lab_at(lab, place)
+    (status,) = json.loads(asker.cushim("status", run.pid, "--json").stdout)
+    assert status["step"] >= 150 and status["step_ns"] == pytest.approx(10e6, rel=0.2)
+    assert status["still_ns"] > 1e9 and status["busy_share"] > 0.5
+    assert "stuck<<<1, 1>>>" in status["incident"]
+    for shown in (asker.cushim("status", run.pid), asker.bare(launcher, "status", run.pid)):
+        assert re.search(r"step 15\d, 1\d ms a step, GPU busy \d+%", shown.stdout), shown
+        assert "hang in step" in shown.stdout
