@@ -8,11 +8,8 @@ from support.python_stacks import HERE, SUPPORTED, interpreter, variables
 
 PRELUDE = f"""\
 import sys; sys.path.append({str(HERE)!r}); from common import *; library.begin()
-import asyncio, queue, threading
-def go(name, ns=100_000): library.launch_named(name.encode(), ctypes.c_uint64(ns))
-def step():
-    for name in ("forward", "loss", "backward", "adam"): go(name, 1_000_000)
-    library.wait_for_gpu()
+import asyncio, threading
+step = library.step
 FAULT = ctypes.c_uint64(2**64 - 2)
 """
 

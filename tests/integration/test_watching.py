@@ -185,17 +185,15 @@ def test_a_wrong_way_is_refused_with_its_cure(lab, words, cure):
     assert (run.status, run.stdout) == (2, "") and cure in run.stderr
 
 
-@pytest.mark.parametrize("place", ["address", "thread"])
+@on_fakes
 def test_memory_and_disk_stay_flat_over_a_compressed_week(lab, place):
     lab = lab_at(lab, place)
     program = lab.compile(PROGRAMS / "week.c", flags=["-rdynamic"])
-    # Or else the memory that it has freed would be kept, to find later uses of it.
-    options = lab.environment()["ASAN_OPTIONS"] + ":quarantine_size_mb=0"
-    run = lab.measure(program, watch=1, max_size="8M", env={"ASAN_OPTIONS": options}, timeout=300)
+    run = lab.measure(program, watch=1, max_size="8M", timeout=300)
     assert run.status == 0, run
     days = [list(map(int, line.split())) for line in run.stdout.splitlines()]
     print(days)
     memory, disk, events = zip(*days, strict=True)
-    assert len(days) == 7 and max(memory[2:]) < memory[1] + (1 << 20)
+    assert len(days) == 7 and max(memory[2:]) < memory[1] + (1 << 19)
     assert 4 << 20 < max(disk) <= 8 << 20 and max(events) <= 2048
     assert run.process["watch"]["launches"] > 0 and run.process["complete"]

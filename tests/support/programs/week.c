@@ -1,5 +1,5 @@
 /* Trains for a week, by clocks that run fast for the whole process, with streams and threads that
- * come and go. After each day it prints its resident bytes, the recording's bytes and how many
+ * come and go. After each day it prints its memory, the recording's bytes and how many
  * events exist. It must be linked with -rdynamic. */
 #include <dlfcn.h>
 #include <ftw.h>
@@ -15,7 +15,7 @@
 
 #define SECOND (1000 * MS)
 #define DAY (86400 * SECOND)
-#define SPEED 15000
+#define SPEED 20000
 #define REAL(name) ((__typeof__(&(name)))next_named(&real_##name, #name))
 
 static void *_Atomic real_clock_gettime, *_Atomic real_nanosleep, *_Atomic real_syscall;
@@ -114,15 +114,26 @@ static int add_size(const char *path, const struct stat *status, int kind)
     return !path;
 }
 
-static void print_day(void)
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+/* A sanitizer keeps something of every thread that has ended, so there only the heap counts. */
+static long memory(void)
 {
+    if (__sanitizer_get_current_allocated_bytes) {
+        return (long)__sanitizer_get_current_allocated_bytes();
+    }
     long pages = 0;
     FILE *file = fopen("/proc/self/statm", "r");
     CHECK(fscanf(file, "%*d %ld", &pages) != 1);
     fclose(file);
+    return pages * sysconf(_SC_PAGESIZE);
+}
+
+static void print_day(void)
+{
     disk = 0;
     ftw(getenv("CUSHIM_OUTPUT"), add_size, 4);
-    printf("%ld %ld %d\n", pages * sysconf(_SC_PAGESIZE), disk, counter(FAKE_EVENTS));
+    printf("%ld %ld %d\n", memory(), disk, counter(FAKE_EVENTS));
 }
 
 int main(void)

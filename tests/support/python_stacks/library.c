@@ -79,6 +79,16 @@ void wait_for_gpu(void)
     CHECK(cuCtxSynchronize());
 }
 
+void step(void)
+{
+    static const char *const names[] = {"forward", "loss", "backward", "adam"};
+    static CUfunction kernels[4];
+    for (int i = 0; i < 4; i++) {
+        launch(kernels[i] = kernels[i] ? kernels[i] : kernel(names[i]), MS);
+    }
+    wait_for_gpu();
+}
+
 /* One lasting thread that Python did not start, as in a backward pass. */
 static struct {
     const char *name;
