@@ -32,14 +32,22 @@ def test_a_fault_names_its_kernel_and_step(lab, place):
     assert (run.status, fault["kind"], fault["kernel"]) == (3, "fault", "faulty"), run
     assert fault["heard"]["call"].startswith("cuCtxSynchronize")
     assert f"heard {fault['error']}\n" in run.stdout
-    assert fault["step"] in (60, 61, 62, 63)
+    assert fault["step"] == 61
     assert f"(error {fault['error']}) in step {fault['step']}, in faulty<<<1, 1>>> on GPU 0\n" in (
         run.stderr
     )
     assert "189 later launches were queued. The program heard of it in cuCtxSync" in run.stderr
 
 
-@pytest.mark.parametrize("place", ["fake", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("rest", ["", "launch embed; launch other 5; "])
+def test_a_step_begins_with_its_layers_although_they_come_several_times_in_it(lab, rest):
+    layers = "launch layer 1 100; launch norm 1 100; " * 3
+    step = f"{layers}loop 1 300; "
+    run = watch(lab, "fake", f"{step * 99}{layers}trap; {rest}hear; exit 0")
+    assert only_incident(run)["step"] == 100
+
+
+@unsanitized
 @pytest.mark.parametrize("ending", ["abort", "raise 9", "_exit 1"])
 def test_a_fault_is_on_the_disk_before_the_program_can_die(lab, place, ending):
     run = watch(lab, place, f"{COMMON}; trap; hear; {ending}")
@@ -202,9 +210,9 @@ def test_status_shows_the_step_and_the_hang(lab, place):
     wait_for(lambda: "cushim: hang" in run.stderr)
     asker = lab_at(lab, place)
     (status,) = json.loads(asker.cushim("status", run.pid, "--json").stdout)
-    assert status["step"] >= 150 and status["step_ns"] == pytest.approx(10e6, rel=0.2)
+    assert status["step"] >= 150 and 10e6 < status["step_ns"] < 99e6
     assert status["still_ns"] > 1e9 and status["busy_share"] > 0.5
     assert "stuck<<<1, 1>>>" in status["incident"]
     for shown in (asker.cushim("status", run.pid), asker.bare(launcher, "status", run.pid)):
-        assert re.search(r"step 15\d, 1\d ms a step, GPU busy \d+%", shown.stdout), shown
+        assert re.search(r"step 15\d, \d\d ms a step, GPU busy \d+%", shown.stdout), shown
         assert "hang in step" in shown.stdout

@@ -128,7 +128,7 @@ def test_the_program_ends_at_once_although_the_gpu_is_busy(lab, place):
 
 @unsanitized
 def test_a_thread_with_the_smallest_stack_can_meet_a_fault(lab, place):
-    script = "loop 5; small-stack; loop 40; trap; hear; _exit 0"
+    script = "loop 5; load faulty; small-stack; loop 40; trap; hear; _exit 0"
     run = watch(lab, place, script, env={"FAKE_FAULT_DELAY": 100})
     assert (run.status, run.report["incidents"][0]["kernel"]) == (0, "faulty")
 

@@ -34,6 +34,11 @@ from support.watched_runs import (
 SCATTER_NAME = "scatter_rows(float*, int*)"
 
 
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+
+
 def incidents(folder, *writers):
     return report_of(folder, *writers)["incidents"]
 

@@ -84,8 +84,9 @@ def continued(text: str, more: str) -> str:
 
 
 def _capitalised(text: str, names: Sequence[str]) -> str:
-    """A name that begins the text keeps its spelling."""
-    text = text.strip()
+    """A name that begins the text keeps its spelling, and an item of a list stays as it is."""
+    if text.startswith(" "):
+        return text
     word = text.partition(" ")[0].rstrip(":,")
     is_name = not word.isalpha() or any(word == name.partition("(")[0] for name in names)
     return text if is_name and "-" not in word else text[:1].upper() + text[1:]

@@ -20,7 +20,8 @@ def incident_lines(report: Report, width: int, *, with_stacks: bool = False) -> 
     for incident in report["incidents"][:SHOWN]:
         yield f"Incident: {printable(incident['title'])}"
         for line in incident["text"].split("\n"):
-            yield from _wrapped(line, width, INDENT)
+            is_item = line.startswith(" ")
+            yield from [INDENT + printable(line)] if is_item else _wrapped(line, width, INDENT)
         for line in stack_lines(report, incident) if with_stacks else ():
             yield from _wrapped(line, width, 2 * INDENT)
     if rest := report["incidents"][SHOWN:]:

@@ -82,6 +82,7 @@ extern _Atomic bool board_is_up;
 /* What is known of all the work that has one name. */
 struct named {
     const char *name;
+    uint32_t order; /* of first sight */
     /* Its samples in this second, and those of earlier ones that are still to be written. */
     uint64_t fresh_time;
     uint32_t fresh_samples;

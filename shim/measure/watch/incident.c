@@ -14,7 +14,7 @@
 #include "state/event.h"
 #include "state/process.h"
 
-#define NAME_WIDTH 140
+#define NAME_WIDTH 72
 #define SIZES_BYTES 40
 
 #define ADD_TO_TITLE(...) append(incident->title, sizeof incident->title, __VA_ARGS__)
@@ -67,7 +67,7 @@ void incident_begin(struct incident *incident, const char *kind, uint64_t time,
         .kind = kind,
         .number = ++incidents,
         .time = time,
-        .step = replay_step_at(first ? first->call.start : UINT64_MAX),
+        .step = first ? replay_step_at(first->call.start) : replay_step(),
         .usual = replay_usual_step(),
     };
 }
@@ -112,7 +112,8 @@ static void add_sizes(char *text, size_t size, unsigned x, unsigned y, unsigned 
 /* A kernel's name goes without the namespaces that PyTorch repeats in each of its arguments. */
 static void drop_noise(char *name)
 {
-    static const char *const noise[] = {"at::native::", "(anonymous namespace)::"};
+    static const char *const noise[] = {"at::native::", "(anonymous namespace)::",
+                                        "at::TensorIteratorBase&, ", "at::TensorIteratorBase&"};
     for (size_t i = 0; i < COUNT_OF(noise); i++) {
         for (char *at = name; (at = strstr(at, noise[i]));) {
             const char *rest = at + strlen(noise[i]);

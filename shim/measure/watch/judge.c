@@ -205,7 +205,7 @@ bool judge_sum_up(struct summary *summary)
     }
     bool is_brief = false;
     pthread_mutex_lock(&board_lock);
-    summary->step = replay_step_at(UINT64_MAX);
+    summary->step = replay_step();
     summary->step_time = replay_usual_step();
     summary->still = board_still_for(now());
     double busy = seconds_busy_share(&is_brief);

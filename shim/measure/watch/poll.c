@@ -27,7 +27,7 @@
 #define LOOKS_REMEMBERED 32
 /* Up to this many launches a second, a mark for each costs under 1 % even if the host is the limit.
  */
-#define CHEAP_RATE 20000
+#define CHEAP_RATE 10000
 #define RATE_REMEMBERED (500.0 * MILLISECOND)
 
 _Alignas(64) _Atomic bool poll_wants_every_mark = true;
@@ -129,9 +129,11 @@ static bool poll_once(struct sight *sight)
 {
     poll_began_at = now();
     bool has_looked = look_at_streams(sight);
-    poll_began_at = 0;
     if (sight->fault) {
         fault_notice(sight->context, sight->fault);
+    }
+    poll_began_at = 0;
+    if (sight->fault) {
         return true;
     }
     pthread_mutex_lock(&board_lock);

@@ -14,13 +14,39 @@
 static struct start {
     uint64_t step;
     uint64_t time;
+    uint64_t opened; /* when its opening began */
 } starts[STARTS_KEPT];
 static uint64_t start_count;
 static uint32_t loop_number;
 static uint64_t times[STEPS_REMEMBERED];
 static uint64_t timed;
 
-static void begin_step(uint64_t step, uint64_t time)
+/* A step is noticed at its lead, a kernel that comes once in it. Kernels that come several times,
+ * such as a model's layers, may open the step before that. They were first seen before the lead. */
+static struct opening {
+    uint32_t lead_order;
+    uint32_t newest_order; /* A kernel that is new in this step says nothing. */
+    uint64_t launches;     /* since the lead */
+    uint64_t body;         /* how many of them came before the opening that may be going on */
+    uint64_t usual_body;   /* the same, of the step before */
+    uint64_t began;        /* or 0 */
+} opening;
+
+static void follow_opening(const struct named *named, uint64_t time)
+{
+    if (!named || named->order > opening.newest_order) {
+        return;
+    }
+    opening.launches++;
+    if (named->order >= opening.lead_order) {
+        opening.body = opening.launches;
+        opening.began = 0;
+    } else if (!opening.began) {
+        opening.began = time;
+    }
+}
+
+static void begin_step(uint64_t step, const struct named *lead, uint64_t time)
 {
     const struct start *last = &starts[(start_count - 1) % STARTS_KEPT];
     uint32_t number = steps_loop().number;
@@ -34,14 +60,16 @@ static void begin_step(uint64_t step, uint64_t time)
         tally->step_time += took;
         tally->longest_step = took > tally->longest_step ? took : tally->longest_step;
     }
-    starts[start_count++ % STARTS_KEPT] = (struct start){step, time};
+    starts[start_count++ % STARTS_KEPT] =
+        (struct start){step, time, opening.began ? opening.began : time};
+    opening = (struct opening){.lead_order = lead ? lead->order : 0,
+                               .newest_order = lead ? board_names->order : 0,
+                               .usual_body = opening.body};
 }
 
-static void note_line(const struct kept_call *call)
+static void note_line(struct named *named, const struct frame *line)
 {
-    const struct frame *line = python_line_in(call->stack);
-    struct named *named = line ? board_named(call->name) : NULL;
-    for (size_t i = 0; named && i < MAX_LINES; i++) {
+    for (size_t i = 0; named && line && i < MAX_LINES; i++) {
         const struct frame *known = named->lines[i] = named->lines[i] ? named->lines[i] : line;
         if (known->source == line->source && known->line == line->line) {
             break;
@@ -58,11 +86,12 @@ static bool take(struct thread *thread, const struct kept_call *call)
     }
     board.last_name = call->name;
     board.last_work_at = call->start;
-    if (call->stack) {
-        note_line(call);
-    }
     if (!has_role(call->entry, ROLES_LAUNCH)) {
         return false;
+    }
+    struct named *named = board_named(call->name);
+    if (call->stack) {
+        note_line(named, python_line_in(call->stack));
     }
     if (call->is_rare) {
         const char *name = call->name + strspn(call->name, "_Z0123456789");
@@ -70,8 +99,9 @@ static bool take(struct thread *thread, const struct kept_call *call)
     }
     uint64_t step = steps_replay(thread, call);
     if (step) {
-        begin_step(step, call->start);
+        begin_step(step, named, call->start);
     }
+    follow_opening(named, call->start);
     return true;
 }
 
@@ -121,10 +151,18 @@ uint64_t replay_rings(void)
     return launches;
 }
 
+uint64_t replay_step(void)
+{
+    return start_count ? starts[(start_count - 1) % STARTS_KEPT].step : 0;
+}
+
 uint64_t replay_step_at(uint64_t time)
 {
+    if (opening.began && opening.began <= time && opening.body == opening.usual_body) {
+        return replay_step() + 1;
+    }
     for (uint64_t at = start_count; at && start_count - at < STARTS_KEPT; at--) {
-        if (starts[(at - 1) % STARTS_KEPT].time <= time) {
+        if (starts[(at - 1) % STARTS_KEPT].opened <= time) {
             return starts[(at - 1) % STARTS_KEPT].step;
         }
     }

@@ -6,7 +6,8 @@
 
 /* Returns how many launches have been made since the last call. */
 uint64_t replay_rings(void);
-/* The step that was in progress at that time, or 0 if that is not known. */
+/* The latest step, and that of the work which was given at that time. 0 if it is not known. */
+uint64_t replay_step(void);
 uint64_t replay_step_at(uint64_t time);
 /* The median of the latest steps' times, or 0. */
 uint64_t replay_usual_step(void);

@@ -163,7 +163,7 @@ static void close_second(struct second_item *item)
         .end = board.accounted_until,
         .duration_us = in_units(duration, MICROSECOND),
         .launches = (uint32_t)at_most(tally->launches, UINT32_MAX),
-        .step = (uint32_t)replay_step_at(UINT64_MAX),
+        .step = (uint32_t)replay_step(),
         .steps = (uint32_t)tally->steps,
         .steps_us = in_units(tally->step_time, MICROSECOND),
         .longest_step_us = in_units(tally->longest_step, MICROSECOND),

@@ -1,4 +1,5 @@
 // Does nothing if its two modes add up to 0, faults with 1, and spins for six seconds with 2.
+// A mode in memory holds for one launch.
 extern "C" __global__ void probe(int *mode, int given)
 {
     unsigned long long from, at;
@@ -10,4 +11,5 @@ extern "C" __global__ void probe(int *mode, int given)
     do {
         asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(at));
     } while (what == 2 && at - from < 6000000000ull);
+    *mode = 0;
 }
