@@ -66,7 +66,8 @@ def measure(name: str, unit: Callable[[], object], seconds: float) -> None:
     import torch
 
     def timed(count: int) -> float:
-        unit()
+        if count > 1:
+            unit()
         torch.cuda.synchronize()
         began = time.perf_counter()
         for _ in range(count):
@@ -75,7 +76,7 @@ def measure(name: str, unit: Callable[[], object], seconds: float) -> None:
         return (time.perf_counter() - began) / count
 
     each = min(timed(2) for _ in range(6))
-    polling = polling_share(unit, seconds / 5)
+    polling = polling_share(unit, min(seconds, 3))
     turn, added, until = switch(), [], time.monotonic() + seconds
     while time.monotonic() < until:
         times = {}
@@ -96,11 +97,11 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], variables)
     import models
 
-    seconds = float(sys.argv[1]) if sys.argv[1:] else 20
+    seconds = float(sys.argv[1]) if sys.argv[1:] else 30
     print("| Work | Bare | Pairs | Added | Polling thread |\n|---|---|---|---|---|")
     measure("GPU-bound step", models.short_kernel_step(), seconds)
-    measure("Decoding by graph", models.graph_decoding(), seconds / 4)
-    measure("Launch-bound step", models.small_step(), seconds * 1.5)
+    measure("Decoding by graph", models.graph_decoding(), seconds / 6)
+    measure("Launch-bound step", models.small_step(), seconds)
     time.sleep(SETTLING_SECONDS)
     print(f"| Idle | | | | {polling_share(lambda: time.sleep(1), 3):.2f} % |")
 

@@ -53,7 +53,7 @@ bool marks_are_piling_up(const struct marks *marks)
 }
 
 bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct clock *clock,
-                 const char *name)
+                 const char *name, bool with_receipt)
 {
     uint64_t placed = atomic_load_explicit(&marks->placed, memory_order_relaxed);
     uint64_t passed = marks->passed;
@@ -69,6 +69,7 @@ bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct cloc
     if (!reuses && driver.event_create(&event, EVENT_DISABLE_TIMING) != 0) {
         return false;
     }
+    with_receipt = with_receipt && receipt_ask(&marks->receipt, stream, covers);
     if (driver.event_record(event, stream) != 0) {
         if (!reuses) {
             driver.event_destroy(event);
@@ -81,9 +82,24 @@ bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct cloc
     atomic_store_explicit(&mark->covers, covers, memory_order_relaxed);
     atomic_store_explicit(&mark->time, clock_read(clock), memory_order_relaxed);
     atomic_store_explicit(&mark->name, name, memory_order_release);
+    atomic_store_explicit(&mark->has_receipt, with_receipt, memory_order_relaxed);
+    if (with_receipt) {
+        marks->receipted = covers;
+    }
     atomic_store_explicit(&marks->placed, placed + 1, memory_order_release);
     atomic_store_explicit(&marks->covered, covers, memory_order_release);
     return true;
+}
+
+const struct mark *marks_next_receipt(const struct marks *marks, uint64_t beyond)
+{
+    for (uint64_t at = marks->passed; at < marks->placed; at++) {
+        const struct mark *mark = marks_at(marks, at);
+        if (mark->has_receipt && mark->covers > beyond) {
+            return mark;
+        }
+    }
+    return NULL;
 }
 
 void marks_destroy(struct marks *marks)

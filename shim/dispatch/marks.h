@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "dispatch/receipts.h"
 
 #define NOT_READY 600
 
@@ -16,12 +17,15 @@ struct mark {
     _Atomic uint64_t time;
     /* The name of the last of that work, or NULL. */
     const char *_Atomic name;
+    _Atomic bool has_receipt;
 };
 
 struct marks {
     struct mark *ring;
     _Atomic uint64_t placed;
-    _Atomic uint64_t covered;             /* by the newest */
+    _Atomic uint64_t covered;   /* by the newest */
+    _Atomic uint64_t receipted; /* by the newest that has a receipt */
+    struct receipt receipt;
     uint64_t reused;                      /* The events of this many have gone to later marks. */
     _Alignas(64) _Atomic uint64_t passed; /* as far as anyone has looked */
     _Atomic uint64_t stride;              /* how many the last look found passed */
@@ -32,7 +36,9 @@ const struct mark *marks_at(const struct marks *marks, uint64_t number);
 bool marks_are_piling_up(const struct marks *marks);
 /* Returns false if the driver refuses. A full ring is no failure: that mark is left out. */
 bool marks_place(struct marks *marks, void *stream, uint64_t covers, struct clock *clock,
-                 const char *name);
+                 const char *name, bool with_receipt);
+/* The first pending mark with a receipt that covers more than that, or NULL. */
+const struct mark *marks_next_receipt(const struct marks *marks, uint64_t beyond);
 /* Moves `passed` on, as far as `placed` at most. Returns the driver's error, or 0. */
 int marks_look(struct marks *marks, uint64_t placed);
 /* Nobody else may be using them. The ring is kept for the next stream. */

@@ -124,19 +124,23 @@ static struct stream *choose_place(void)
     return stream_count < MAX_STREAMS ? &streams[stream_count++] : stalest;
 }
 
-static int device_of(void *context)
+static void prepare_for_watching(struct stream *stream)
 {
+    _Static_assert(MAX_STREAMS <= RECEIPTS_PER_CONTEXT, "each stream needs a receipt");
     void *current = NULL;
     int device = 0;
+    struct manners before = begin_own_calls();
     driver.get_context(&current);
-    if (current != context) {
-        driver.set_context(context);
+    if (current != stream->context) {
+        driver.set_context(stream->context);
     }
     driver.get_device(&device);
-    if (current != context) {
+    stream->device = device;
+    receipt_open(&stream->marks.receipt, stream->context, (unsigned)(stream - streams));
+    if (current != stream->context) {
         driver.set_context(current);
     }
-    return device;
+    end_own_calls(before);
 }
 
 static struct stream *add(void *handle, void *context, uint32_t owner)
@@ -146,16 +150,17 @@ static struct stream *add(void *handle, void *context, uint32_t owner)
     if (!context && driver.stream_context(handle, &context) != 0) {
         return NULL;
     }
-    int device = config.watch ? device_of(context) : 0;
     pthread_mutex_lock(&lock);
     struct stream *stream = find(handle, context, owner);
     struct stream *place = stream ? NULL : choose_place();
     if (place && pthread_mutex_trylock(&place->lock) == 0) {
         if (vacate_if_unused(place, 0)) {
             place->id = ++last_id;
-            place->device = device;
             place->context = context;
             place->owner = owner;
+            if (config.watch) {
+                prepare_for_watching(place);
+            }
             place->handle = handle;
             stream = place;
         }
@@ -252,7 +257,8 @@ static bool is_capturing(void *handle)
 }
 
 /* The caller is the one thread that is placing. */
-static void place(struct thread *thread, struct stream *stream, uint64_t named, const char *name)
+static void place(struct thread *thread, struct stream *stream, uint64_t named, const char *name,
+                  bool with_receipt)
 {
     void *context = NULL;
     if (stream->refuses_marks || driver.get_context(&context) != 0) {
@@ -272,21 +278,21 @@ static void place(struct thread *thread, struct stream *stream, uint64_t named, 
     if (!is_capturing(stream->handle)) {
         uint64_t covers = stream->given;
         stream->refuses_marks = !marks_place(marks, stream->handle, covers, &thread->clock,
-                                             covers == named ? name : NULL);
+                                             covers == named ? name : NULL, with_receipt);
     }
     if (elsewhere) {
         driver.set_context(context);
     }
 }
 
-bool streams_mark(struct thread *thread, uint64_t named, const char *name)
+bool streams_mark(struct thread *thread, uint64_t named, const char *name, bool with_receipt)
 {
     struct stream *stream = thread->stream.known;
     if (!stream || !spin_try(&stream->placing)) {
         return false;
     }
     if (stream == thread->stream.known) {
-        place(thread, stream, named, name);
+        place(thread, stream, named, name, with_receipt);
     }
     spin_unlock(&stream->placing);
     return true;
@@ -299,7 +305,7 @@ static bool outlives_handle(struct thread *thread, struct stream *stream)
         return false;
     }
     if (stream->marks.covered < stream->given) {
-        place(thread, stream, 0, NULL);
+        place(thread, stream, 0, NULL, false);
     }
     bool is_covered = stream->marks.covered == stream->given;
     if (is_covered) {

@@ -66,7 +66,7 @@ static inline bool streams_can_skip(struct thread *thread, const void *handle)
 bool streams_note(const struct cushim_call *call);
 /* Places a mark in the thread's last stream. It gets the name if that stream's last work has the
  * number `named`. Returns false if another thread was placing one. */
-bool streams_mark(struct thread *thread, uint64_t named, const char *name);
+bool streams_mark(struct thread *thread, uint64_t named, const char *name, bool with_receipt);
 void streams_note_finished(struct stream *stream, uint64_t number);
 
 /* Before a stream is destroyed. With NULL, before anything that may destroy a context. */

@@ -327,7 +327,7 @@ static void leave_driver(const struct cushim_call *call, int status)
         gpu_captures--;
     }
     if (call->marked && !status) {
-        streams_mark(call->thread, 0, NULL);
+        streams_mark(call->thread, 0, NULL, false);
     }
     atomic_store_explicit(&call->thread->submitting, false, memory_order_release);
     if (call->hooked) {

@@ -57,6 +57,9 @@ void ring_add(struct thread *thread, const struct kept_call *call)
         atomic_store_explicit(&place[i], word, memory_order_release);
     }
     atomic_store_explicit(&ring->added, position + 1, memory_order_release);
+    /* The reader's processor has had these lines since the last round. */
+    __builtin_prefetch((const void *)(words_at(ring, position + 1) + WORDS - 1), 1);
+    __builtin_prefetch((const void *)words_at(ring, position + 2), 1);
 }
 
 uint64_t ring_oldest(const struct ring *ring)

@@ -10,7 +10,7 @@ from support.lab import wait_for
 from support.scripted import command, everywhere, lab_at, measure, on_fakes, unsanitized, wrap
 from support.vendored import cushim_run
 
-# A real GPU stands at a fault for about this long before a call returns it.
+# A real GPU can stand at a fault for this long before a call returns it.
 AS_REAL = {"FAKE_FAULT_DELAY": 150, "FAKE_QUEUE": 1024}
 COMMON = "launch faulty 20; launch other 20; sync"
 
@@ -26,7 +26,7 @@ def only_incident(run):
 
 @everywhere
 def test_a_fault_names_its_kernel_and_step(lab, place):
-    script = f"{COMMON}; loop 60; launch embed; launch forward 1 9000; trap; launch other 189"
+    script = "loop 60; launch embed; launch forward 1 9000; load other; trap; launch other 189"
     run = watch(lab, place, f"{script}; hear; exit 3")
     fault = only_incident(run)
     assert (run.status, fault["kind"], fault["kernel"]) == (3, "fault", "faulty"), run
@@ -62,11 +62,24 @@ def test_a_fault_is_told_although_the_program_never_asks(lab, place):
 
 
 @on_fakes
-def test_a_fault_that_is_returned_at_once_blames_no_single_launch(lab, place):
-    script = f"{COMMON}; launch other 1 300; trap; hear; exit 0"
-    fault = only_incident(watch(lab, place, script, env={"FAKE_FAULT_DELAY": 0}))
-    assert "faulty" in fault["candidates"]
-    assert fault["kernel"] == ("faulty" if len(fault["suspects"]) == 1 else None)
+@pytest.mark.parametrize(
+    ("how", "culprit", "writes", "is_named"),
+    [
+        (1, "faulty", 1, False),
+        ("exact", "faulty", 1, True),
+        (1, "new", 1, True),
+        (1, "new", 0, False),
+    ],
+)
+def test_a_long_kernel_is_not_blamed_for_a_fault_right_after_it(
+    lab, place, how, culprit, writes, is_named
+):
+    """The fault is returned at once, so the last look has found the stream at the long one."""
+    script = f"{COMMON}; launch other 4 30000; trap {culprit}; launch other 3; hear; exit 0"
+    variables = {"FAKE_FAULT_DELAY": 0, "FAKE_NO_WRITES": 1 - writes}
+    fault = only_incident(watch(lab, place, script, variables, how))
+    assert culprit in fault["candidates"]
+    assert fault["kernel"] == (culprit if is_named else None)
 
 
 @unsanitized
@@ -81,6 +94,12 @@ def test_in_a_flood_of_launches_a_fault_has_few_candidates(lab, place, how):
     assert (fault["kernel"] == "faulty") >= (how == "exact")
 
 
+@on_fakes
+def test_a_common_kernel_is_named_once_it_has_stood_longer_than_it_ever_takes(lab, place):
+    script = f"{COMMON}; launch other 4 9000; trap; launch other 30; hear; exit 0"
+    assert only_incident(watch(lab, place, script))["kernel"] == "faulty"
+
+
 @everywhere
 def test_with_two_busy_streams_each_is_listed_and_neither_is_blamed(lab, place):
     script = f"{COMMON}; stream 1; launch other 1 2000000; stream 2; trap; hear; exit 0"
@@ -92,13 +111,13 @@ def test_with_two_busy_streams_each_is_listed_and_neither_is_blamed(lab, place):
 @everywhere
 def test_a_stream_that_only_waits_is_no_suspect(lab, place):
     script = f"{COMMON}; stream 1; trap; stream 2; follow 1; launch other; hear; exit 0"
-    assert only_incident(watch(lab, place, script))["kernel"] == "faulty"
+    assert only_incident(watch(lab, place, script, how="exact"))["kernel"] == "faulty"
 
 
 @everywhere
 def test_a_fault_in_a_destroyed_stream_is_named(lab, place):
-    script = f"{COMMON}; stream 1; launch other 1 20000; trap; drop-stream 1; hear; exit 0"
-    assert only_incident(watch(lab, place, script))["kernel"] == "faulty"
+    script = f"{COMMON}; stream 1; launch other 1 20000; trap new; drop-stream 1; hear; exit 0"
+    assert only_incident(watch(lab, place, script))["kernel"] == "new"
 
 
 @everywhere

@@ -88,6 +88,7 @@ struct named {
     uint32_t fresh_samples;
     uint64_t time;
     uint32_t samples;
+    uint64_t longest; /* for which a stream has lately been seen to stand at it */
     const struct frame *lines[MAX_LINES]; /* at which it was seen to be launched */
     struct named *next;
 };

@@ -229,15 +229,15 @@ void incident_add_suspects(struct incident *incident, const struct suspects *sus
         ADD_TO_TEXT("%s%s, so the kernel cannot be named.", gap,
                     suspects && suspects->complete ? "All the work that cushim saw had finished"
                                                    : "The unfinished work was lost from sight");
-    } else if (!suspects->complete) {
-        ADD_TO_TEXT(
-            "%sThe cause may also be work that is not listed, as cushim could not see exactly "
-            "where the GPU stopped.",
-            gap);
-    } else if (is_thin && !certain && config.watch != WATCH_EXACT) {
-        ADD_TO_TEXT("%sMarks were thin here. To name the one launch, run with --watch=exact or "
-                    "CUSHIM_WATCH=exact.",
+        return;
+    }
+    if (!suspects->complete) {
+        ADD_TO_TEXT("%sThe cause may also be work that is not listed, as cushim could not see "
+                    "exactly where the GPU stopped.",
                     gap);
+    }
+    if (is_thin && !certain && config.watch != WATCH_EXACT) {
+        ADD_TO_TEXT("%sTo name the one launch, run with --watch=exact or CUSHIM_WATCH=exact.", gap);
     }
 }
 

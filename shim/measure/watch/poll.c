@@ -12,8 +12,7 @@
 #include "window/window.h"
 
 /* The pause between looks stays in this range, and is the shortest that keeps this thread within
- * its share of a core. It must stay well below the time for which a fault stops the GPU
- * unannounced. */
+ * its share of a core. */
 #define SHORTEST_PAUSE (2 * MILLISECOND)
 #define FIRST_PAUSE (4 * MILLISECOND)
 #define LONGEST_PAUSE (8 * MILLISECOND)
@@ -25,9 +24,8 @@
 /* If it is ahead at this share of the looks that find new launches, that is taken to last. */
 #define MOSTLY_AHEAD 0.6
 #define LOOKS_REMEMBERED 32
-/* Up to this many launches a second, a mark for each costs under 1 % even if the host is the limit.
- */
-#define CHEAP_RATE 10000
+/* Up to this many launches a second, a mark for each costs the host under 0.3 %. */
+#define CHEAP_RATE 4000
 #define RATE_REMEMBERED (500.0 * MILLISECOND)
 
 _Alignas(64) _Atomic bool poll_wants_every_mark = true;
@@ -114,8 +112,8 @@ static bool post(const struct sight *sight, uint64_t time)
             loads[device] = standing->load;
         }
         is_active |= moved || standing->load == LOAD_BUSY;
+        suspects_note_look(i, standing);
         board.standings[i] = *standing;
-        suspects_keep_if_standing(i);
     }
     for (size_t device = 0; device < MAX_GPUS; device++) {
         board.gpus[device].load = loads[device];

@@ -7,10 +7,15 @@
 
 /* A ring has room for this many calls after a full queue, several times over. */
 #define KEEP_AFTER_CALLS 1024
-/* A fault stops the GPU for 20 ms or more before the driver tells of it. So a look less than this
- * before that has seen where it stopped, provided that the stream did stand still. */
+/* The GPU stands at a fault for 2 to 130 ms before queries block or fail, which may be too short
+ * for us to see. So the place of the last look is believed only if that look was no earlier than
+ * this, and the stream had stood there several times longer than that work takes. */
 #define LATEST_LOOK (18 * MILLISECOND)
-#define SHORTEST_STANDSTILL (4 * MILLISECOND)
+#define TIMES_LONGER 2
+#define SHORTEST_STANDSTILL MILLISECOND
+/* Work whose length is not known yet is taken to last this long. */
+#define UNKNOWN_LENGTH (20 * MILLISECOND)
+#define STANDSTILLS_REMEMBERED 16
 /* Work that was lost from sight may go on for this long. */
 #define LOST_WORK_LASTS (10 * SECOND)
 
@@ -46,13 +51,30 @@ static void gather(struct run *run, uint32_t id, uint64_t from)
     }
 }
 
-void suspects_keep_if_standing(unsigned place)
+static uint64_t *longest_at(const struct standing *standing)
+{
+    static uint64_t unnamed;
+    struct named *named = standing->name ? board_named(standing->name) : NULL;
+    return named ? &named->longest : &unnamed;
+}
+
+static void note_length(const struct standing *left)
+{
+    uint64_t *longest = longest_at(left);
+    uint64_t faded = *longest - *longest / STANDSTILLS_REMEMBERED;
+    *longest = left->seen - left->since > faded ? left->seen - left->since : faded;
+}
+
+void suspects_note_look(unsigned place, const struct standing *standing)
 {
     static uint64_t calls_when_it_stopped[MAX_STREAMS];
-    const struct standing *standing = &board.standings[place];
     if (standing->seen == standing->since) {
         calls_when_it_stopped[place] = board.calls;
+        if (board.standings[place].load == LOAD_BUSY) {
+            note_length(&board.standings[place]);
+        }
     }
+    /* While it stands, its threads may go on and overwrite their rings. */
     if (standing->load != LOAD_BUSY ||
         board.calls - calls_when_it_stopped[place] < KEEP_AFTER_CALLS) {
         return;
@@ -92,35 +114,77 @@ static bool add_call_in_progress(struct stream_suspects *into, const struct stre
     return false;
 }
 
-/* Whether work that has a later number than the mark may still be the cause. */
-static bool is_entangled(const struct run *run, unsigned at, uint64_t mark_time, bool is_fault)
+/* The work at which a stream may stand has a number above `from`, and at most `to`. */
+struct range {
+    uint64_t from;
+    uint64_t to;
+    uint64_t mark_time; /* of the mark that covers `to`, or 0 */
+    bool may_overlap;   /* Work beyond that mark can have begun. */
+};
+
+static struct range all_unfinished(const struct stream *stream)
 {
-    const struct kept_call *call = &run->calls[at];
-    const struct kept_call *before = &run->calls[at - 1];
-    return call->start < mark_time || (is_fault && call->overlaps && before->overlaps);
+    return (struct range){.from = stream->finished, .to = stream->given};
 }
 
-/* `pinned` says that the stream has not come beyond the place at which it was last seen. Returns
- * whether all that it may stand at is listed. */
-static bool list_stream(struct suspects *all, unsigned place, bool pinned, bool is_fault)
+/* For a stream that has not come beyond the place at which it was last seen. */
+static void narrow_to_look(struct range *range, unsigned place, bool may_overlap)
+{
+    const struct standing *look = &board.standings[place];
+    if (look->id == streams[place].id && look->load == LOAD_BUSY && look->from == range->from &&
+        look->to > range->from && look->to < range->to) {
+        *range = (struct range){look->from, look->to, look->mark_time, may_overlap};
+    }
+}
+
+static void narrow_to_receipts(struct range *range, const struct stream *stream)
+{
+    uint64_t written = receipt_read(&stream->marks.receipt, range->to);
+    range->from = written > range->from ? written : range->from;
+    const struct mark *next = marks_next_receipt(&stream->marks, range->from);
+    if (next) {
+        range->to = next->covers;
+        range->mark_time = next->time;
+    }
+}
+
+static bool has_stood_too_long(unsigned place, uint64_t time)
+{
+    const struct standing *look = &board.standings[place];
+    uint64_t stood = look->seen - look->since;
+    uint64_t usual = *longest_at(look);
+    struct run run = {0};
+    gather(&run, look->id, look->from);
+    if (!run.count || run.calls->is_rare || run.calls->entry->role != ROLE_LAUNCH) {
+        usual = usual > UNKNOWN_LENGTH ? usual : UNKNOWN_LENGTH;
+    }
+    return look->seen + LATEST_LOOK > time && stood >= SHORTEST_STANDSTILL &&
+           stood > TIMES_LONGER * usual;
+}
+
+/* Whether work that has a later number than the mark may still be the cause. */
+static bool is_entangled(const struct run *run, unsigned at, struct range range)
+{
+    const struct kept_call *call = &run->calls[at];
+    return call->start < range.mark_time ||
+           (range.may_overlap && call->overlaps && run->calls[at - 1].overlaps);
+}
+
+/* Returns whether all that it may stand at is listed. */
+static bool list_stream(struct suspects *all, unsigned place, struct range range)
 {
     const struct stream *stream = &streams[place];
-    const struct standing *standing = &board.standings[place];
     struct stream_suspects *into = &all->streams[all->count];
-    uint64_t from = stream->finished;
     into->device = stream->device;
     into->given = stream->given;
-    if (from >= into->given) {
+    if (range.from >= range.to) {
         all->count += add_call_in_progress(into, stream);
         return true;
     }
-    pinned &= standing->id == stream->id && standing->load == LOAD_BUSY && standing->from == from &&
-              standing->to > from;
-    uint64_t wanted = (pinned ? standing->to : into->given) - from;
+    uint64_t wanted = range.to - range.from;
     struct run run = kept_runs[place] ? *kept_runs[place] : (struct run){0};
-    gather(&run, stream->id, from);
-    while (pinned && wanted < run.count &&
-           is_entangled(&run, (unsigned)wanted, standing->mark_time, is_fault)) {
+    gather(&run, stream->id, range.from);
+    while (wanted < run.count && is_entangled(&run, (unsigned)wanted, range)) {
         wanted++;
     }
     for (unsigned i = 0; i < run.count && i < wanted && i < MAX_SUSPECTS; i++) {
@@ -149,11 +213,13 @@ struct suspects *suspects_of_fault(uint64_t time)
 {
     struct suspects *all = begin(time);
     for (unsigned place = 0; all && place < stream_count; place++) {
-        const struct standing *standing = &board.standings[place];
-        bool pinned = standing->seen + LATEST_LOOK > time &&
-                      standing->seen - standing->since >= SHORTEST_STANDSTILL;
         if (is_live(&streams[place])) {
-            all->complete &= list_stream(all, place, pinned, true);
+            struct range range = all_unfinished(&streams[place]);
+            narrow_to_receipts(&range, &streams[place]);
+            if (range.to > range.from + 1 && has_stood_too_long(place, time)) {
+                narrow_to_look(&range, place, true);
+            }
+            all->complete &= list_stream(all, place, range);
         }
     }
     return all;
@@ -164,7 +230,12 @@ struct suspects *suspects_of_hang(uint64_t devices, bool stale)
     struct suspects *all = begin(now());
     for (unsigned place = 0; all && place < stream_count; place++) {
         if (is_live(&streams[place]) && devices >> streams[place].device % MAX_GPUS & 1) {
-            all->complete &= list_stream(all, place, !stale, false);
+            struct range range = all_unfinished(&streams[place]);
+            narrow_to_receipts(&range, &streams[place]);
+            if (!stale) {
+                narrow_to_look(&range, place, false);
+            }
+            all->complete &= list_stream(all, place, range);
         }
     }
     return all;

@@ -23,11 +23,11 @@ struct suspects {
     struct stream_suspects streams[MAX_STREAMS];
 };
 
-/* After each look at a stream. While it stands, its threads may go on and overwrite their rings. */
-void suspects_keep_if_standing(unsigned place);
+/* After each look at a stream, while the board still has the look before. */
+void suspects_note_look(unsigned place, const struct standing *standing);
 
 /* These return NULL without memory. The caller frees the result. */
-/* For a fault of which the driver first told at that time. */
+/* For a fault with which the driver has been busy since that time. */
 struct suspects *suspects_of_fault(uint64_t time);
 /* For a hang of these GPUs. It is `stale` if the driver no longer answers the polling thread. */
 struct suspects *suspects_of_hang(uint64_t devices, bool stale);

@@ -25,19 +25,20 @@
 /* With CUDA_LAUNCH_BLOCKING, a kernel runs inside the call that launches it. */
 static bool launches_block;
 
-static bool has_unmarked_work(const struct stream *stream)
+/* Whether all of its work has finished, or comes before that number. */
+static bool is_settled(const struct stream *stream, uint64_t covered)
 {
     uint64_t given = stream->given;
-    return stream->marks.covered < given && stream->finished < given;
+    return covered >= given || stream->finished >= given;
 }
 
 /* No other thread can ask about a thread's own default stream, so only a mark can tell. */
 static void mark_before_waiting(const struct cushim_call *call)
 {
     const struct stream *stream = call->thread->stream.known;
-    if (stream && stream->owner && has_unmarked_work(stream) &&
+    if (stream && stream->owner && !is_settled(stream, stream->marks.covered) &&
         !starts_with(call->entry->name, "cuEvent")) {
-        streams_mark(call->thread, 0, NULL);
+        streams_mark(call->thread, 0, NULL, false);
     }
 }
 
@@ -51,9 +52,11 @@ static void begin_work(struct cushim_call *call)
     call->work_name =
         role == ROLE_LAUNCH ? kernels_sight(call->handle, &call->is_rare) : call->entry->name;
     bool may_block = role == ROLE_COPY || (launches_block && has_role(call->entry, ROLES_LAUNCH));
-    bool stands_alone = call->is_rare || role == ROLE_COPY || role == ROLE_GRAPH_LAUNCH;
-    if (stands_alone && stream && has_unmarked_work(stream)) {
-        streams_mark(thread, 0, NULL);
+    bool stands_alone = role == ROLE_COPY || role == ROLE_GRAPH_LAUNCH;
+    if (stream && call->is_rare && !is_settled(stream, stream->marks.receipted)) {
+        streams_mark(thread, 0, NULL, true);
+    } else if (stream && stands_alone && !is_settled(stream, stream->marks.covered)) {
+        streams_mark(thread, 0, NULL, false);
     }
     SET(thread->watched.running, may_block ? call->work_name : NULL);
     SET(thread->watched.stream, stream);
@@ -161,7 +164,8 @@ static void count_in_stream(const struct cushim_call *call, int status, struct k
     } else if (poll_wants_every_mark || call->is_rare || call->entry->role == ROLE_GRAPH_LAUNCH ||
                number - stream->marks.covered >= MAX_SUSPECTS) {
         bool waits = has_role(call->entry, ROLES_STREAM_WAIT);
-        streams_mark(call->thread, number, waits ? board_waiting : call->work_name);
+        streams_mark(call->thread, number, waits ? board_waiting : call->work_name,
+                     call->is_rare || config.watch == WATCH_EXACT);
     }
 }
 

@@ -42,6 +42,7 @@ struct CUstream_st {
     struct place end;
     uint64_t *ends; /* of the latest launches, with FAKE_QUEUE */
     uint64_t launches;
+    struct write *writes, *last_write;
     bool captures_globally;
     CUstreamCaptureStatus capture;
     CUgraph graph;
@@ -92,6 +93,9 @@ CUstream stream_of(const struct call *call, CUstream handle);
 bool is_reached(struct place place);
 /* Aborts the process if this is false. */
 void insist(bool condition, const char *fault);
+/* The first does the writes that these streams have come to. */
+void do_writes(CUstream streams);
+void drop_writes(CUstream stream);
 /* Makes stale the streams and events of a context that is ending. */
 void end_streams(CUcontext context);
 void end_events(CUcontext context);

@@ -52,7 +52,10 @@ void end_streams(CUcontext context)
     for (CUstream stream = streams; stream; stream = stream->next) {
         stream->destroyed |=
             stream->context == context && stream != context->legacy && !stream->owner;
-        stream->end = stream->context == context ? (struct place){0} : stream->end;
+        if (stream->context == context) {
+            stream->end = (struct place){0};
+            drop_writes(stream);
+        }
     }
 }
 
@@ -95,12 +98,14 @@ CUresult wait_until(uint64_t time)
 {
     for (uint64_t now; (now = read_clock(CLOCK_MONOTONIC)) < fault_at;) {
         if (now >= time) {
+            do_writes(streams);
             return CUDA_SUCCESS;
         }
         pthread_mutex_unlock(&driver_lock);
         nanosleep(&(struct timespec){0, time - now < 5000000 ? (long)(time - now) : 5000000}, NULL);
         pthread_mutex_lock(&driver_lock);
     }
+    do_writes(streams);
     return (CUresult)setting("FAKE_FAULT_ERROR", CUDA_ERROR_ASSERT);
 }
 
