@@ -65,9 +65,11 @@ struct outlook outlook_survey(void)
     for (unsigned i = 0; i < count; i++) {
         if (pthread_mutex_trylock(&streams[i].lock) == 0) {
             loads[i] = load_of(&streams[i], submitting, &outlook.moved);
-            outlook.busy |= loads[i] == BUSY;
             pthread_mutex_unlock(&streams[i].lock);
+        } else if (streams[i].finished < streams[i].given) {
+            loads[i] = BUSY; /* The polling thread is asking about it. */
         }
+        outlook.busy |= loads[i] == BUSY;
     }
     driver.set_context(context);
     end_own_calls(before);

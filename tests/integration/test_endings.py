@@ -190,7 +190,7 @@ def test_a_kill_loses_nothing_that_finished_beside_a_long_kernel(lab, place):
 def test_a_device_side_fault_leaves_the_earlier_work(lab, place):
     run = measure(lab, place, "load faulty; launch a 50; sync; sleep 1000; fault")
     assert (run.status, run.kernels["a"], run.process["complete"]) == (70, 50, False), run
-    assert run.stderr.count("the program's GPU work failed") == 1
+    assert run.stderr.count("in faulty" if lab.watched else "the program's GPU work failed") == 1
     assert [each["kind"] for each in run.report["incidents"]] == ["fault"]
 
 

@@ -153,13 +153,15 @@ def events_and_records(run):
 
 
 def test_a_program_with_one_stream_gets_no_marks(lab):
-    run = measure(lab, "fake", "launch a 2000; events", start="manual")
+    run = measure(lab.but(watched=False), "fake", "launch a 2000; events", start="manual")
     assert events_and_records(run) == (0, 0)
 
 
 def test_marks_thin_out_and_their_events_are_used_again(lab):
     script = "stream 1; launch a; stream 2; " + "launch a 1000; sync; " * 200 + "events"
-    events, records = events_and_records(measure(lab, "fake", script, start="manual"))
+    events, records = events_and_records(
+        measure(lab.but(watched=False), "fake", script, start="manual")
+    )
     assert (0 < events < 600, 1000 < records < 10000) == (True, True), (events, records)
 
 
@@ -169,7 +171,7 @@ def test_marks_go_with_their_streams(lab, place, ending):
     script = (
         f"stream 1; launch a 3; stream 2; launch a 3; sync; {ending}; events; stream 3; launch b"
     )
-    run = measure(lab, place, script, start="kernel:b")
+    run = measure(lab.but(watched=False), place, script, start="kernel:b")
     check_clean(run, 7)
     assert (events_and_records(run), run.kernels) == ((0, 3), {"b": 1})
 
@@ -177,7 +179,12 @@ def test_marks_go_with_their_streams(lab, place, ending):
 @everywhere
 def test_more_streams_than_we_keep_are_no_harm(lab, place):
     script = "; ".join(f"stream {number}; launch a 2" for number in range(200))
-    run = measure(lab, place, f"load b; {script}; sync; sleep 50; launch b", start="kernel:b")
+    run = measure(
+        lab.but(watched=False),
+        place,
+        f"load b; {script}; sync; sleep 50; launch b",
+        start="kernel:b",
+    )
     check_clean(run, 401)
     assert run.kernels == {"b": 1}
 
@@ -186,5 +193,5 @@ def test_more_streams_than_we_keep_are_no_harm(lab, place):
 def test_marks_do_not_break_another_threads_capture(lab, place):
     """A real driver would also refuse the racers' own waits during the capture."""
     script = "launch a; race 2; sleep 50; capture; launch a; sleep 100; instantiate; join; replay"
-    run = measure(lab, place, script, start="manual")
+    run = measure(lab.but(watched=False), place, script, start="manual")
     assert (run.status, run.stderr) == (0, ""), run
