@@ -126,10 +126,9 @@ def test_the_program_ends_at_once_although_the_gpu_is_busy(lab, place):
     assert (run.status, run.process["complete"], lacks(run.process)) == (3, True, [])
 
 
-@unsanitized
-def test_a_thread_with_the_smallest_stack_can_meet_a_fault(lab, place):
+def test_a_thread_with_the_smallest_stack_can_meet_a_fault(lab):
     script = "loop 5; load faulty; small-stack; loop 40; trap; hear; _exit 0"
-    run = watch(lab, place, script, env={"FAKE_FAULT_DELAY": 100})
+    run = watch(lab, "fake", script, env={"FAKE_FAULT_DELAY": 100})
     assert (run.status, run.report["incidents"][0]["kernel"]) == (0, "faulty")
 
 

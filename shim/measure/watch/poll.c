@@ -16,7 +16,8 @@
 #define SHORTEST_PAUSE (2 * MILLISECOND)
 #define FIRST_PAUSE (4 * MILLISECOND)
 #define LONGEST_PAUSE (8 * MILLISECOND)
-#define CORE_SHARE 0.016
+#define CORE_SHARE 0.014
+#define FASTEST_SHORTENING 0.9
 #define IDLE_BEFORE_SLEEP (200 * MILLISECOND)
 
 /* With this many marks pending, the host is ahead of the GPU, and so more marks cost nothing. */
@@ -191,8 +192,8 @@ static uint64_t next_pause(uint64_t time)
     if (time - measured_at > SECOND && clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0) {
         uint64_t total = (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
         double load = (double)(total - cpu_time) / (double)(time - measured_at) / CORE_SHARE;
-        /* Halfway only, as some systems count CPU time in coarse ticks. */
-        pause = measured_at ? (uint64_t)((double)pause * (1 + load) / 2) : pause;
+        /* It shortens slowly, so that a lull does not make the next second too costly. */
+        pause = (uint64_t)((double)pause * (load > FASTEST_SHORTENING ? load : FASTEST_SHORTENING));
         pause = pause < SHORTEST_PAUSE  ? SHORTEST_PAUSE
                 : pause > LONGEST_PAUSE ? LONGEST_PAUSE
                                         : pause;
