@@ -43,3 +43,11 @@ static inline uint64_t clock_read(struct clock *clock)
     clock->latest = time > clock->latest ? time : clock->latest;
     return clock->latest;
 }
+
+/* Carries the clock forward for up to 3 ms, so it may be 2 us off. Returns 0 after a longer time.
+ */
+static inline uint64_t clock_read_roughly(const struct clock *clock)
+{
+    uint64_t passed = clock_counter() - clock->count;
+    return passed < 30 * clock->span ? clock->time + (passed * clock->rate >> 32) : 0;
+}

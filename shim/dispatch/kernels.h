@@ -39,6 +39,15 @@ static inline bool kernels_cannot_match(const void *handle)
     return slot->handle == handle && slot->verdict == (cushim_kernels.unloads + 1) << 32;
 }
 
+/* Its name, if one look at the table shows that it is not rare; or else NULL. */
+static inline const char *kernels_name_if_common(const void *handle)
+{
+    const struct known_kernel *slot =
+        &cushim_kernels.slots[index_of_address((uintptr_t)handle, KERNEL_SLOT_BITS)];
+    uint64_t common = (cushim_kernels.unloads + 1) << 32 | RARE_LAUNCHES;
+    return slot->handle == handle && slot->sightings == common ? slot->name : NULL;
+}
+
 /* Counts a launch, and returns a name that lasts for ever. */
 const char *kernels_sight(void *handle, bool *is_rare);
 /* Cuts "void ns::scale<float>(float*)" down to "ns::scale<float>", in place. */

@@ -8,6 +8,8 @@
 #include "dispatch/receipts.h"
 
 #define NOT_READY 600
+/* While watching, a mark follows at least one in this many pieces of a stream's work. */
+#define MAX_SUSPECTS 16
 
 struct mark {
     void *_Atomic event;

@@ -12,9 +12,6 @@
 #define SLOW_STEP_CALLS (1 << 17)
 #define MAX_LARGE_RINGS 8
 
-/* A call is copied word by word, since a reader may meet the owner's next round. */
-#define WORDS (sizeof(struct kept_call) / sizeof(uint64_t))
-
 void ring_describe(const struct cushim_call *call, int status, bool for_slow_step,
                    struct kept_call *into)
 {
@@ -35,31 +32,15 @@ static _Atomic uint64_t *allocate(struct ring *ring)
     static _Atomic unsigned large_rings;
     bool is_large = config.of_kind[TRIGGER_SLOW_STEP] && large_rings++ < MAX_LARGE_RINGS;
     ring->capacity = is_large ? SLOW_STEP_CALLS : WATCHED_CALLS;
-    return ring->words = calloc(ring->capacity * WORDS, sizeof(uint64_t));
-}
-
-static _Atomic uint64_t *words_at(const struct ring *ring, uint64_t position)
-{
-    return ring->words + (position & (ring->capacity - 1)) * WORDS;
+    return ring->words = calloc(ring->capacity * RING_WORDS, sizeof(uint64_t));
 }
 
 void ring_add(struct thread *thread, const struct kept_call *call)
 {
     struct ring *ring = &thread->ring;
-    if (!ring->words && !allocate(ring)) {
-        return;
+    if (ring->words || allocate(ring)) {
+        ring_put(ring, call);
     }
-    uint64_t position = atomic_load_explicit(&ring->added, memory_order_relaxed);
-    _Atomic uint64_t *place = words_at(ring, position);
-    for (size_t i = 0; i < WORDS; i++) {
-        uint64_t word;
-        memcpy(&word, (const char *)call + i * sizeof word, sizeof word);
-        atomic_store_explicit(&place[i], word, memory_order_release);
-    }
-    atomic_store_explicit(&ring->added, position + 1, memory_order_release);
-    /* The reader's processor has had these lines since the last round. */
-    __builtin_prefetch((const void *)(words_at(ring, position + 1) + WORDS - 1), 1);
-    __builtin_prefetch((const void *)words_at(ring, position + 2), 1);
 }
 
 uint64_t ring_oldest(const struct ring *ring)
@@ -71,8 +52,8 @@ uint64_t ring_oldest(const struct ring *ring)
 
 bool ring_read(const struct ring *ring, uint64_t position, struct kept_call *into)
 {
-    const _Atomic uint64_t *place = words_at(ring, position);
-    for (size_t i = 0; i < WORDS; i++) {
+    const _Atomic uint64_t *place = ring_words_at(ring, position);
+    for (size_t i = 0; i < RING_WORDS; i++) {
         uint64_t word = atomic_load_explicit(&place[i], memory_order_acquire);
         memcpy((char *)into + i * sizeof word, &word, sizeof word);
     }

@@ -2,6 +2,8 @@
  * any thread may read it meanwhile. There is no lock. */
 #pragma once
 
+#include <string.h>
+
 #include "state/thread.h"
 #include "window/window.h"
 
@@ -26,6 +28,34 @@ struct kept_call {
     bool is_rare : 1;  /* as in the call */
     bool overlaps : 1; /* It may begin before the launch ahead of it has ended. */
 };
+
+/* A call is copied word by word, since a reader may meet the owner's next round. */
+#define RING_WORDS (sizeof(struct kept_call) / sizeof(uint64_t))
+
+static inline _Atomic uint64_t *ring_words_at(const struct ring *ring, uint64_t position)
+{
+    return ring->words + (position & (ring->capacity - 1)) * RING_WORDS;
+}
+
+/* These two are for a ring that has had a call. */
+static inline void ring_prefetch(const struct ring *ring)
+{
+    const _Atomic uint64_t *place = ring_words_at(ring, ring->added);
+    __builtin_prefetch((const void *)place, 1);
+    __builtin_prefetch((const void *)(place + RING_WORDS - 1), 1);
+}
+
+static inline void ring_put(struct ring *ring, const struct kept_call *call)
+{
+    uint64_t position = atomic_load_explicit(&ring->added, memory_order_relaxed);
+    _Atomic uint64_t *place = ring_words_at(ring, position);
+    for (size_t i = 0; i < RING_WORDS; i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)call + i * sizeof word, sizeof word);
+        atomic_store_explicit(&place[i], word, memory_order_release);
+    }
+    atomic_store_explicit(&ring->added, position + 1, memory_order_release);
+}
 
 /* Whether slow-step: is armed. */
 static inline bool ring_serves_slow_step(void)

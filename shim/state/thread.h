@@ -46,6 +46,7 @@ struct watched {
     /* The name of that work, if the call returns only once it is done. */
     const char *_Atomic running;
     uint32_t launches_to_next_stack;
+    bool may_hurry; /* See measure/watch/hurry.h. It has a ring then. */
     uint64_t next_graph_stack_at;
     /* Under the lock of watching: how many of its ring's calls have been read. */
     uint64_t calls_read;

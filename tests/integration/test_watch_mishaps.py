@@ -164,6 +164,14 @@ def test_a_hang_names_its_kernel_wherever_the_host_is(lab, place, then):
     assert re.search(r"cushim: the hang in step \d+ ended after 2", run.stderr)
 
 
+@everywhere
+def test_a_hang_while_marks_are_thin_has_few_candidates(lab, place):
+    script = "launch stuck 20; trickle other 60007; launch stuck 1 2000000; trickle other 40; sync"
+    hang = only_incident(watch(lab, place, script, hang_after="1s"))
+    assert "stuck" in hang["candidates"] and len(hang["suspects"]) <= 16
+    assert {(*each["grid"], *each["block"]) for each in hang["suspects"]} == {(1,) * 6}
+
+
 @unsanitized
 def test_a_hang_is_named_after_its_thread_has_launched_much_more_elsewhere(lab, place):
     script = f"{COMMON}; stream 1; launch stuck 1 3000000; stream 2; trickle other 30000; sync-all"

@@ -94,6 +94,13 @@ def test_threads_launch_side_by_side(lab, place):
 
 
 @everywhere
+def test_every_launch_is_counted_while_marks_are_thin(lab, place):
+    run = watch(lab, place, "trickle one 40000; race 2 20000; trickle other 40000; join")
+    check_quiet(run, 100000)
+    assert run.process["watch"]["launches"] == 100000
+
+
+@everywhere
 def test_streams_are_destroyed_with_work_in_them(lab, place):
     each = "stream {0}; launch brief 3 300; drop-stream {0}"
     run = watch(lab, place, "; ".join(each.format(n % 5) for n in range(400)), hang_after="1s")

@@ -262,6 +262,11 @@ static bool is_uneventful(void)
            !config.of_kind[TRIGGER_SLOW_STEP];
 }
 
+bool steps_have_signs(void)
+{
+    return happened;
+}
+
 unsigned steps_take_signs(const struct cushim_entry *launch)
 {
     unsigned signs = launch->role == ROLE_GRAPH_LAUNCH ? SIGN_GRAPH : 0;

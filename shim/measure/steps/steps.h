@@ -21,6 +21,7 @@ void steps_note(const struct cushim_entry *entry);
 /* Watching spares the program the search. It keeps each launch's signs, and replays the launches
  * later. That gives the number of the step that a launch begins, or 0. */
 unsigned steps_take_signs(const struct cushim_entry *launch);
+bool steps_have_signs(void);
 uint64_t steps_replay(struct thread *thread, const struct kept_call *launch);
 
 struct loop_facts {

@@ -4,8 +4,6 @@
 
 #include "dispatch/streams.h"
 
-/* A mark follows at least one in this many pieces of a stream's work. */
-#define MAX_SUSPECTS 16
 #define MAX_GPUS 64
 #define MAX_LINES 4
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "dispatch/bind.h"
 #include "dispatch/gpu.h"
 #include "dispatch/hooks.h"
 #include "dispatch/kernels.h"
@@ -18,7 +19,6 @@
 /* Beyond a kernel's first launches, a Python stack is taken for one launch in about this many. */
 #define LAUNCHES_PER_STACK 1024
 #define GRAPH_STACK_EVERY (50 * MILLISECOND)
-#define PROGRAMMATIC_SERIALIZATION 6
 
 #define SET(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
 
@@ -102,43 +102,13 @@ static bool wants_stack(const struct cushim_call *call)
     return true;
 }
 
-static bool may_overlap(const void *launch_config)
-{
-    /* These are CUlaunchAttribute and CUlaunchConfig. */
-    struct attribute {
-        int id;
-        _Alignas(8) int value[16];
-    };
-    const struct {
-        unsigned sizes[7];
-        void *stream;
-        const struct attribute *attributes;
-        unsigned count;
-    } *given = launch_config;
-    bool overlaps = false;
-    for (unsigned i = 0; given->attributes && i < given->count; i++) {
-        overlaps |=
-            given->attributes[i].id == PROGRAMMATIC_SERIALIZATION && *given->attributes[i].value;
-    }
-    return overlaps;
-}
-
 static void describe(const struct cushim_call *call, struct kept_call *kept)
 {
-    const unsigned *sizes = call->config ? call->config : call->grid;
     kept->name = call->work_name;
     kept->handle = call->handle;
     kept->step_after = call->step_after;
     kept->is_rare = call->is_rare;
-    kept->overlaps = call->config && may_overlap(call->config);
-    if (sizes) {
-        kept->grid_x = sizes[0];
-        kept->grid_y = (uint16_t)sizes[1];
-        kept->grid_z = (uint16_t)sizes[2];
-        kept->block_x = (uint16_t)sizes[3];
-        kept->block_y = (uint16_t)sizes[4];
-        kept->block_z = (uint16_t)sizes[5];
-    }
+    watch_note_shape(kept, call->config, call->grid);
     if (!call->step_after && has_role(call->entry, ROLES_LAUNCH)) {
         kept->signs = (uint8_t)steps_take_signs(call->entry);
     }
@@ -169,6 +139,20 @@ static void count_in_stream(const struct cushim_call *call, int status, struct k
     }
 }
 
+static void allow_hurry(struct thread *thread)
+{
+    thread->watched.may_hurry = !poll_wants_every_mark && !launches_block && thread->ring.words &&
+                                thread->watched.launches_to_next_stack && !steps_have_signs();
+}
+
+void cushim_watch_mark(struct thread *thread)
+{
+    uint32_t *left = &thread->watched.launches_to_next_stack;
+    *left -= *left < MAX_SUSPECTS ? *left : MAX_SUSPECTS;
+    streams_mark(thread, 0, NULL, false);
+    allow_hurry(thread);
+}
+
 void watch_leave(struct cushim_call *call, int status, bool for_slow_step)
 {
     struct thread *thread = call->thread;
@@ -186,6 +170,8 @@ void watch_leave(struct cushim_call *call, int status, bool for_slow_step)
     }
     SET(thread->watched.stream, NULL);
     SET(thread->watched.entry, NULL);
+    SET(thread->watched.running, NULL);
+    allow_hurry(thread);
     if (is_fault) {
         fault_hear(call, status);
     } else if (fault_was_seen && has_role(call->entry, ROLE(CONTEXT_END) | ROLE(CONTEXT_RELEASE))) {
@@ -205,6 +191,9 @@ static void arm(void)
 static void begin(void)
 {
     if (config.watch) {
+        /* cuBLAS makes such calls all the time, and a driver that names kernels spares us them. */
+        uint32_t needless = driver.function_name ? ROLE(KERNEL_BY_HANDLE) : 0;
+        hooks_need(FOR_WATCH, (struct hooks){.driver = ROLES_WATCHED & ~needless});
         seconds_begin();
         poll_start();
     }
