@@ -10,6 +10,7 @@ const char board_waiting[] = "(waiting for an event or the host)";
 struct board board;
 pthread_mutex_t board_lock = PTHREAD_MUTEX_INITIALIZER;
 _Atomic bool board_is_up;
+_Atomic uint64_t board_look_began_at;
 struct named *board_names;
 
 static struct named *find_or_add(const char *name)

@@ -76,6 +76,8 @@ struct board {
 extern struct board board;
 extern pthread_mutex_t board_lock;
 extern _Atomic bool board_is_up;
+/* When the look in progress began, or 0. It needs no lock. */
+extern _Atomic uint64_t board_look_began_at;
 
 /* What is known of all the work that has one name. */
 struct named {

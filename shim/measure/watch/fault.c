@@ -10,7 +10,6 @@
 #include "measure/python/owner.h"
 #include "measure/python/python.h"
 #include "measure/watch/incident.h"
-#include "measure/watch/poll.h"
 #include "measure/watch/replay.h"
 #include "record/catch_up.h"
 #include "state/event.h"
@@ -54,7 +53,7 @@ static void report(int status, uint64_t time)
 {
     /* From now on, whichever call tells the program waits until this is on the disk. */
     hooks_need(FOR_WATCH, (struct hooks){.driver = ROLES_ALL});
-    uint64_t asked_at = poll_began_at;
+    uint64_t asked_at = board_look_began_at;
     pthread_mutex_lock(&board_lock);
     replay_rings();
     struct suspects *suspects = suspects_of_fault(asked_at ? asked_at : time);

@@ -7,7 +7,6 @@
 #include "measure/steps/steps.h"
 #include "measure/watch/fault.h"
 #include "measure/watch/host.h"
-#include "measure/watch/poll.h"
 #include "measure/watch/replay.h"
 #include "measure/watch/seconds.h"
 #include "state/event.h"
@@ -50,7 +49,7 @@ static uint64_t find_hung(uint64_t *since)
 /* A thread that waits for a hung GPU can keep a lock of the driver's, and so our queries too. */
 static uint64_t find_unanswered(uint64_t time, uint64_t *since)
 {
-    uint64_t began = poll_began_at;
+    uint64_t began = board_look_began_at;
     uint64_t hung = 0;
     EACH_STREAM (stream) {
         if (began && has_lasted(began, time) && stream->handle &&
@@ -69,7 +68,7 @@ static uint64_t last_activity(uint64_t time)
 
 static bool may_have_stalled(uint64_t time)
 {
-    bool all_idle = !poll_began_at;
+    bool all_idle = !board_look_began_at;
     for (size_t device = 0; device < MAX_GPUS; device++) {
         all_idle &= board.gpus[device].load == LOAD_IDLE;
     }

@@ -31,7 +31,6 @@
 
 _Alignas(64) _Atomic bool poll_wants_every_mark = true;
 _Atomic uint32_t poll_sleeps;
-_Alignas(64) _Atomic uint64_t poll_began_at;
 
 static uint64_t deepest_queue(const struct sight *sight)
 {
@@ -77,11 +76,14 @@ static void take_sample(const struct sight *sight, uint64_t weight)
         /* Work whose mark is only now being placed has hardly begun. */
         is_unsure |= each->load == LOAD_UNSURE && !sharers &&
                      (!poll_wants_every_mark || each->given > each->from + 1);
-        struct named *named = is_running(each) && each->name ? board_named(each->name) : NULL;
+        if (!sharers || !is_running(each)) {
+            continue;
+        }
+        struct named *named = each->name ? board_named(each->name) : NULL;
         if (named) {
             named->fresh_time += weight / sharers;
             named->fresh_samples++;
-        } else if (is_running(each)) {
+        } else {
             tally->unnamed += weight / sharers;
         }
     }
@@ -126,12 +128,12 @@ static bool post(const struct sight *sight, uint64_t time)
 /* Returns whether the program or a GPU has done anything. */
 static bool poll_once(struct sight *sight)
 {
-    poll_began_at = now();
+    board_look_began_at = now();
     bool has_looked = look_at_streams(sight);
     if (sight->fault) {
         fault_notice(sight->context, sight->fault);
     }
-    poll_began_at = 0;
+    board_look_began_at = 0;
     if (sight->fault) {
         return true;
     }

@@ -9,8 +9,6 @@
 /* If this is false, marks are thin. */
 extern _Atomic bool poll_wants_every_mark;
 extern _Atomic uint32_t poll_sleeps;
-/* When the look in progress began, or 0. */
-extern _Atomic uint64_t poll_began_at;
 
 void poll_start(void);
 

@@ -17,7 +17,7 @@
 #include "state/measurement.h"
 
 /* Beyond a kernel's first launches, a Python stack is taken for one launch in about this many. */
-#define LAUNCHES_PER_STACK 1024
+#define LAUNCHES_PER_STACK UINT64_C(1024)
 #define GRAPH_STACK_EVERY (50 * MILLISECOND)
 
 #define SET(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
