@@ -13,6 +13,7 @@ from cushim.analysis.process import analyse
 from cushim.analysis.selection import EVERYTHING, Selection
 from cushim.errors import CushimError
 from cushim.progress import SILENT, Progress
+from cushim.recording.tables import Recording
 
 
 def build_report(
@@ -20,7 +21,12 @@ def build_report(
 ) -> Report:
     """Keeps one recording in memory at a time. Raises `CushimError` if none can be read."""
     inputs = Inputs(paths, selection, progress)
-    return report_of(inputs, inputs.map(lambda recording: analyse(recording).process))
+    return report_of(inputs, inputs.map(_summarise))
+
+
+def _summarise(recording: Recording) -> Process:
+    """It may run in another process, so it and its result must be picklable."""
+    return analyse(recording).process
 
 
 def report_of(inputs: Inputs, processes: list[Process]) -> Report:

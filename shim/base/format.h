@@ -20,13 +20,15 @@ enum chunk_type {
     CHUNK_STACK_CALLS = 10,
     CHUNK_SAMPLES = 11,
     CHUNK_SECONDS = 12,
+    CHUNK_COLLECTIVES = 13,
     CHUNK_TYPES, /* one more than the highest type */
 };
 
 /* Chunks are written in this order, so that a record comes after all that it refers to. */
 #define CHUNK_ORDER                                                                                \
     CHUNK_EVENT, CHUNK_NAMES, CHUNK_ENTRIES, CHUNK_SHAPES, CHUNK_FRAMES, CHUNK_CALLS,              \
-        CHUNK_STACK_CALLS, CHUNK_KERNELS, CHUNK_COPIES, CHUNK_RANGES, CHUNK_SECONDS, CHUNK_SAMPLES
+        CHUNK_STACK_CALLS, CHUNK_KERNELS, CHUNK_COPIES, CHUNK_RANGES, CHUNK_SECONDS,               \
+        CHUNK_COLLECTIVES, CHUNK_SAMPLES
 
 struct file_header {
     char magic[8];
@@ -184,6 +186,46 @@ struct second_record {
     uint8_t flags;
     uint8_t devices;
     struct second_row rows[SECOND_ROWS];
+};
+
+/* The `function` of a collective. The first eight have NCCL's own numbers. */
+enum function {
+    FUNCTION_BROADCAST = 0,
+    FUNCTION_REDUCE = 1,
+    FUNCTION_ALL_GATHER = 2,
+    FUNCTION_REDUCE_SCATTER = 3,
+    FUNCTION_ALL_REDUCE = 4,
+    FUNCTION_SEND_RECEIVE = 5,
+    FUNCTION_SEND = 6,
+    FUNCTION_RECEIVE = 7,
+    FUNCTION_OTHER = 8,
+};
+
+/* The flags of a collective. */
+enum {
+    COLLECTIVE_IN_ORDER = 1, /* It has an `order`, and if it is a send or receive a `sequence`. */
+};
+
+/* While watching, each doubling of `order` beyond this many gets as many records, in such bursts.
+ */
+#define COLLECTIVES_KEPT 8192
+#define COLLECTIVES_BURST 256
+
+struct collective_record {
+    uint64_t time;
+    uint64_t began;
+    uint64_t ended;
+    uint64_t bytes;
+    uint32_t sequence;
+    uint32_t order;
+    int32_t peer;
+    uint32_t thread;
+    uint32_t datatype;
+    uint32_t algorithm;
+    uint32_t protocol;
+    uint16_t communicator;
+    uint8_t function;
+    uint8_t flags;
 };
 
 static inline uint32_t padded(uint64_t size)
