@@ -114,6 +114,7 @@ struct cushim_call {
     bool undecided; /* it fires a start trigger, but may be the call that initialises CUDA */
     /* These are set only if it is watched. */
     bool is_rare; /* Its kernel has been launched only a few times. */
+    bool is_nccl;
     const char *work_name;
     /* If a step trigger has seen this launch, it is the number of its step plus one. */
     uint32_t step_after;

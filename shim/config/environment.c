@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define CORE "libcushim.so"
@@ -108,6 +109,20 @@ static void take_nvtx(const struct cushim_variables *variables, const char *fold
     options_free(&options);
 }
 
+/* NCCL loads one profiler plugin, so ours takes the place of one that is named, and then loads it.
+ */
+static void stand_before_nccl_plugin(const struct cushim_variables *variables, const char *folder)
+{
+    const char *theirs = variables->get("NCCL_PROFILER_PLUGIN");
+    char ours[PATH_MAX] = "";
+    append(ours, sizeof ours, "%s/" NCCL_PLUGIN, folder);
+    if (theirs && strcasecmp(theirs, "none") != 0 && strcasecmp(theirs, "STATIC_PLUGIN") != 0 &&
+        !variables->get(THEIR_NCCL_PLUGIN) && access(ours, R_OK) == 0) {
+        variables->set(THEIR_NCCL_PLUGIN, theirs);
+        variables->set("NCCL_PROFILER_PLUGIN", ours);
+    }
+}
+
 static void name_job(const struct cushim_variables *variables)
 {
     /* It begins with our pid, by which `cushim start` finds processes that have left our tree. */
@@ -133,6 +148,7 @@ enum readiness cushim_prepare_environment(const struct cushim_variables *variabl
         return NOT_READY;
     }
     take_nvtx(variables, libraries->folder);
+    stand_before_nccl_plugin(variables, folder);
     name_job(variables);
     /* By the time it loads the proxy, the program may have a file of its own on descriptor 2. */
     if (!stderr_is_inherited()) {

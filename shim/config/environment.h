@@ -29,3 +29,7 @@ CUSHIM_EXPORT enum readiness cushim_prepare_environment(const struct cushim_vari
 CUSHIM_EXPORT bool cushim_needs_runtime(const struct cushim_variables *variables);
 /* The loader splits or expands its lists at some characters, and has no way to quote them. */
 CUSHIM_EXPORT bool cushim_fits_loader(const char *path);
+
+#define NCCL_PLUGIN "libnccl-profiler.so"
+/* This has what NCCL_PROFILER_PLUGIN had, before that was made to name ours. */
+#define THEIR_NCCL_PLUGIN "CUSHIM_NCCL_PLUGIN"

@@ -13,7 +13,8 @@
     ROW(COUNTERS, counters, "counters", "hardware counters")                                       \
     ROW(STEPS, steps, NULL, NULL)                                                                  \
     ROW(NVTX, nvtx, NULL, NULL)                                                                    \
-    ROW(WATCH, watch, NULL, NULL)
+    ROW(WATCH, watch, NULL, NULL)                                                                  \
+    ROW(NCCL, nccl, NULL, NULL)
 
 /* Whom a wrapped call, a queued item or a lost record is for: FOR_GPU and so on. */
 #define AS_USER(name, folder, word, help) FOR_##name,

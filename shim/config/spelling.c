@@ -17,8 +17,8 @@ static const char *const for_users[] = {
     "CUSHIM_REAL_LIBCUDA", "CUSHIM_REAL_LIBCUDART", "CUSHIM_SUMMARY",
 };
 static const char *const for_ourselves[] = {
-    "CUSHIM_JOB",           "CUSHIM_MARKS",          "CUSHIM_PRELOADED",
-    "CUSHIM_STDERR_CLOSED", "CUSHIM_WORKING_FOLDER",
+    "CUSHIM_JOB",       "CUSHIM_MARKS",         "CUSHIM_NCCL_PLUGIN",
+    "CUSHIM_PRELOADED", "CUSHIM_STDERR_CLOSED", "CUSHIM_WORKING_FOLDER",
 };
 
 struct search {

@@ -10,6 +10,7 @@
 #include "state/event.h"
 #include "state/seen.h"
 
+#define OF_NCCL (UINT64_C(1) << 31)
 #define MAX_PROBES 64
 /* Names are never freed, so a program that compiles kernels for ever must not fill the memory. */
 #define MAX_NAME_BYTES (16 << 20)
@@ -133,13 +134,20 @@ void kernels_named(void *handle, const char *name)
     }
 }
 
-const char *kernels_sight(void *handle, bool *is_rare)
+bool kernels_is_nccl(const char *name)
+{
+    return name && starts_with(name + strspn(name, "_Z0123456789"), "nccl");
+}
+
+const char *kernels_sight(void *handle, bool *is_rare, bool *is_nccl)
 {
     struct known_kernel *slot = slot_of(handle);
     uint64_t generation = (cushim_kernels.unloads + 1) << 32;
     uint64_t sightings = slot ? slot->sightings : 0;
     const char *name = slot ? slot->name : NULL;
     *is_rare = false;
+    *is_nccl = sightings & OF_NCCL;
+    sightings &= ~OF_NCCL;
     if (sightings != (generation | RARE_LAUNCHES)) {
         uint32_t launches = (uint32_t)sightings;
         if (sightings - launches != generation && handle) {
@@ -147,11 +155,12 @@ const char *kernels_sight(void *handle, bool *is_rare)
             found = found ? lasting_copy(found) : NULL;
             launches = found == name ? launches : 0;
             name = found;
+            *is_nccl = kernels_is_nccl(name);
         }
         if (slot) {
             *is_rare = launches < RARE_LAUNCHES;
             slot->name = name;
-            slot->sightings = generation | (launches + *is_rare);
+            slot->sightings = generation | (*is_nccl ? OF_NCCL : 0) | (launches + *is_rare);
         }
     }
     return name ? name : UNNAMED;

@@ -15,8 +15,8 @@ struct known_kernel {
      * that was found. */
     _Atomic uint64_t verdict;
     const char *_Atomic name; /* Our own copy, from the program's lookup or for watching. */
-    /* The lower half counts its launches, up to RARE_LAUNCHES. The upper half is the generation in
-     * which its name was last checked. */
+    /* The lower half counts its launches, up to RARE_LAUNCHES, and has a bit for NCCL's kernels.
+     * The upper half is the generation in which its name was last checked. */
     _Atomic uint64_t sightings;
 };
 
@@ -39,7 +39,7 @@ static inline bool kernels_cannot_match(const void *handle)
     return slot->handle == handle && slot->verdict == (cushim_kernels.unloads + 1) << 32;
 }
 
-/* Its name, if one look at the table shows that it is not rare; or else NULL. */
+/* Its name, if one look at the table shows that it is neither rare nor NCCL's; or else NULL. */
 static inline const char *kernels_name_if_common(const void *handle)
 {
     const struct known_kernel *slot =
@@ -49,7 +49,9 @@ static inline const char *kernels_name_if_common(const void *handle)
 }
 
 /* Counts a launch, and returns a name that lasts for ever. */
-const char *kernels_sight(void *handle, bool *is_rare);
+const char *kernels_sight(void *handle, bool *is_rare, bool *is_nccl);
+/* By its mangled name, which may be NULL. */
+bool kernels_is_nccl(const char *name);
 /* Cuts "void ns::scale<float>(float*)" down to "ns::scale<float>", in place. */
 const char *kernels_without_signature(char *name);
 

@@ -14,6 +14,7 @@
 #include "measure/cupti/work.h"
 #include "measure/listeners/edges.h"
 #include "measure/listeners/plugin.h"
+#include "measure/nccl/plugin.h"
 #include "measure/python/python.h"
 #include "measure/steps/steps.h"
 #include "measure/watch/watch.h"
@@ -325,6 +326,9 @@ static void leave_driver(const struct cushim_call *call, int status)
     if ((role == ROLE_CAPTURE && status) ||
         (role == ROLE_CAPTURE_END && call->captured && !gpu_is_capturing(call))) {
         gpu_captures--;
+    }
+    if (role == ROLE_LAUNCH) {
+        nccl_note_launch(call);
     }
     if (call->marked && !status) {
         streams_mark(call->thread, 0, NULL, false);

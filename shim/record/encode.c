@@ -42,7 +42,7 @@ bool encode_make_room(void)
 
 bool encode_prepare(enum user user)
 {
-    bool fits = make_room(user == FOR_WATCH);
+    bool fits = make_room(user == FOR_WATCH || (user == FOR_NCCL && config.watch));
     lost[user] += !fits;
     return fits;
 }
@@ -85,7 +85,7 @@ void encode_events(void)
         next = event->next;
         file_add_event(event);
         if (event_is(event, "warning") || event_is(event, "runtime") || event_is(event, "device") ||
-            event_is(event, "uses")) {
+            event_is(event, "uses") || event_is(event, "communicator")) {
             file_repeat_in_each_part(event);
         } else {
             free(event);

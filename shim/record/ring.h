@@ -24,8 +24,9 @@ struct kept_call {
     uint32_t step_after;       /* as in the call */
     uint32_t grid_x;           /* 0 if the sizes are not known */
     uint16_t grid_y, grid_z, block_x, block_y, block_z;
-    uint8_t signs;     /* what came since the launch before; see measure/steps/loop.h */
-    bool is_rare : 1;  /* as in the call */
+    uint8_t signs;    /* what came since the launch before; see measure/steps/loop.h */
+    bool is_rare : 1; /* as in the call */
+    bool is_nccl : 1;
     bool overlaps : 1; /* It may begin before the launch ahead of it has ended. */
 };
 

@@ -31,6 +31,10 @@ struct measurement {
     void (*begin)(void);
     /* On the thread that has just made or retained a context. */
     void (*note_context)(void *context);
+    /* As a window opens or closes, on any thread, and under the windows' lock. */
+    void (*note_window)(void);
+    /* On watching's polling thread, after each look at the streams. */
+    void (*note_look)(void);
 
     /* On the control thread, which never calls the driver, at least every 50 ms. */
     void (*tick)(void);

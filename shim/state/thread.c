@@ -27,6 +27,7 @@ static void release(void *data)
     thread->stream.known = NULL;
     thread->watched.entry = NULL;
     thread->watched.stream = NULL;
+    thread->last_launch = (struct last_launch){0};
     thread->owner = 0;
     current = NULL;
     has_ended = true;

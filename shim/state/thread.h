@@ -52,6 +52,16 @@ struct watched {
     uint64_t calls_read;
 };
 
+/* A thread's last launch, for NCCL's plugin, which hears of a collective just after it. */
+struct last_launch {
+    uint64_t start;
+    bool captured;
+    /* While watching, only NCCL's kernels set `start` and these. */
+    const struct stream *stream;
+    uint64_t number;
+    bool is_in_window;
+};
+
 struct thread {
     _Alignas(64) _Atomic uintptr_t owner; /* its thread pointer while it is listed, or 0 */
     struct lease lease;
@@ -76,6 +86,7 @@ struct thread {
     struct ring ring;
     struct watched watched;
     struct queue queue;
+    struct last_launch last_launch;
     struct range *ranges; /* pushed NVTX ranges, the innermost first */
     unsigned range_count;
     unsigned ranges_too_deep;

@@ -8,17 +8,17 @@
 #define DEVICE_LAUNCH 4
 
 static _Atomic bool has_condition; /* The program has made a handle for a conditional node. */
-static _Atomic bool uses_conditional_graph;
-static _Atomic bool uses_device_graph;
-static _Atomic bool uses_managed_memory;
+static _Atomic bool uses[UNSEEN_KINDS];
 
-/* Returns true the first time. */
-static bool note(_Atomic bool *noted, const char *feature)
+bool unseen_note(enum unseen feature)
 {
-    if (*noted || atomic_exchange(noted, true)) {
+    static const char *const names[UNSEEN_KINDS] = {"conditional_graph", "device_graph",
+                                                    "managed_memory",    "nccl_graph",
+                                                    "nccl_callback",     "nccl_plugin"};
+    if (uses[feature] || atomic_exchange(&uses[feature], true)) {
         return false;
     }
-    EVENT("uses", TEXT("what", feature), NUMBER("time_ns", now()));
+    EVENT("uses", TEXT("what", names[feature]), NUMBER("time_ns", now()));
     return true;
 }
 
@@ -46,15 +46,15 @@ void unseen_learn(const struct cushim_call *call)
         break;
     case ROLE_INSTANTIATE:
         if (has_condition) {
-            note(&uses_conditional_graph, "conditional_graph");
+            unseen_note(UNSEEN_CONDITIONAL_GRAPH);
         }
         if (instantiation_flags(call) & DEVICE_LAUNCH) {
-            note(&uses_device_graph, "device_graph");
+            unseen_note(UNSEEN_DEVICE_GRAPH);
         }
         break;
     case ROLE_MANAGED:
     case ROLE_MIGRATE:
-        if (note(&uses_managed_memory, "managed_memory")) {
+        if (unseen_note(UNSEEN_MANAGED_MEMORY)) {
             unseen_count_faults();
         }
         break;
@@ -66,7 +66,7 @@ void unseen_learn(const struct cushim_call *call)
 void unseen_count_faults(void)
 {
     struct rusage usage;
-    if (uses_managed_memory && getrusage(RUSAGE_SELF, &usage) == 0) {
+    if (uses[UNSEEN_MANAGED_MEMORY] && getrusage(RUSAGE_SELF, &usage) == 0) {
         uint64_t system = (uint64_t)usage.ru_stime.tv_sec * SECOND +
                           (uint64_t)usage.ru_stime.tv_usec * (MILLISECOND / 1000);
         EVENT("faults", NUMBER("time_ns", now()), NUMBER("major", usage.ru_majflt),

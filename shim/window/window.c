@@ -121,6 +121,7 @@ static void enter_phase(enum phase next)
     ask_for_hooks(next == PHASE_OPEN, triggers);
     window_triggers = triggers;
     window_current = next == PHASE_OPEN ? windows : 0;
+    TELL_MEASUREMENTS(note_window);
     wake(&control_bell);
 }
 

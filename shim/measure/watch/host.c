@@ -82,7 +82,7 @@ static void print_stack(const struct thread_stack *stack, const char *label, cha
     }
 }
 
-static void record_stack(uint32_t incident, const struct thread_stack *stack, bool is_main,
+static void record_stack(struct field of, const struct thread_stack *stack, bool is_main,
                          bool launches)
 {
     static char frames[RECORDED_FRAMES_BYTES];
@@ -100,11 +100,11 @@ static void record_stack(uint32_t incident, const struct thread_stack *stack, bo
             break;
         }
     }
-    EVENT("stack", NUMBER("incident", incident), NUMBER("main", is_main),
-          NUMBER("launches", launches), TEXT(*line ? "line" : NULL, line), TEXT("frames", frames));
+    EVENT("stack", of, NUMBER("main", is_main), NUMBER("launches", launches),
+          TEXT(*line ? "line" : NULL, line), TEXT("frames", frames));
 }
 
-void host_record_stacks(const struct incident *incident, char *printed, size_t size)
+void host_record_stacks(const char *key, uint32_t number, char *printed, size_t size)
 {
     uintptr_t states[MAX_PYTHON_THREADS];
     unsigned count = python_list_threads(states);
@@ -115,8 +115,9 @@ void host_record_stacks(const struct incident *incident, char *printed, size_t s
         if (!stack || !stack->depth) {
             continue;
         }
-        record_stack(incident->number, stack, at == count, states[at - 1] == launching);
-        if (++read <= PRINTED_THREADS) {
+        record_stack((struct field)NUMBER(key, number), stack, at == count,
+                     states[at - 1] == launching);
+        if (printed && ++read <= PRINTED_THREADS) {
             print_stack(stack, at == count ? "main thread" : "thread", printed, size);
         }
     }

@@ -8,5 +8,6 @@
 bool host_is_idle(bool trains);
 /* Adds to the incident's text the call or the line at which the launching thread stands. */
 void host_add_place(struct incident *incident);
-/* Queues an event for each Python thread, and adds its stack to `printed`. */
-void host_record_stacks(const struct incident *incident, char *printed, size_t size);
+/* Queues an event with that key and number for each Python thread, and adds its stack to `printed`
+ * unless that is NULL. */
+void host_record_stacks(const char *key, uint32_t number, char *printed, size_t size);

@@ -94,7 +94,7 @@ static void report(const char *what, const struct suspects *suspects)
     }
     host_add_place(&ongoing);
     incident_record(&ongoing, suspects);
-    host_record_stacks(&ongoing, stacks, sizeof stacks);
+    host_record_stacks("incident", ongoing.number, stacks, sizeof stacks);
     incident_print(&ongoing, stacks);
     is_open = true;
 }

@@ -8,6 +8,7 @@
 #include "measure/watch/replay.h"
 #include "measure/watch/suspects.h"
 #include "state/event.h"
+#include "state/measurement.h"
 #include "state/process.h"
 #include "window/window.h"
 
@@ -157,6 +158,7 @@ static bool poll_once(struct sight *sight)
         is_active |= post(sight, time);
     }
     pthread_mutex_unlock(&board_lock);
+    TELL_MEASUREMENTS(note_look);
     return is_active;
 }
 

@@ -1,7 +1,5 @@
 #include "measure/watch/replay.h"
 
-#include <string.h>
-
 #include "dispatch/hooks.h"
 #include "measure/python/owner.h"
 #include "measure/steps/pace.h"
@@ -93,10 +91,7 @@ static bool take(struct thread *thread, const struct kept_call *call)
     if (call->stack) {
         note_line(named, python_line_in(call->stack));
     }
-    if (call->is_rare) {
-        const char *name = call->name + strspn(call->name, "_Z0123456789");
-        board.has_collectives |= starts_with(name, "nccl");
-    }
+    board.has_collectives |= call->is_nccl;
     uint64_t step = steps_replay(thread, call);
     if (step) {
         begin_step(step, named, call->start);

@@ -48,11 +48,12 @@ static void begin_work(struct cushim_call *call)
     struct stream *stream = thread->stream.known;
     uint8_t role = call->entry->role;
     call->watched = true;
-    call->is_rare = false;
-    call->work_name =
-        role == ROLE_LAUNCH ? kernels_sight(call->handle, &call->is_rare) : call->entry->name;
+    call->is_rare = call->is_nccl = false;
+    call->work_name = role == ROLE_LAUNCH
+                          ? kernels_sight(call->handle, &call->is_rare, &call->is_nccl)
+                          : call->entry->name;
     bool may_block = role == ROLE_COPY || (launches_block && has_role(call->entry, ROLES_LAUNCH));
-    bool stands_alone = role == ROLE_COPY || role == ROLE_GRAPH_LAUNCH;
+    bool stands_alone = role == ROLE_COPY || role == ROLE_GRAPH_LAUNCH || call->is_nccl;
     if (stream && call->is_rare && !is_settled(stream, stream->marks.receipted)) {
         streams_mark(thread, 0, NULL, true);
     } else if (stream && stands_alone && !is_settled(stream, stream->marks.covered)) {
@@ -108,6 +109,7 @@ static void describe(const struct cushim_call *call, struct kept_call *kept)
     kept->handle = call->handle;
     kept->step_after = call->step_after;
     kept->is_rare = call->is_rare;
+    kept->is_nccl = call->is_nccl;
     watch_note_shape(kept, call->config, call->grid);
     if (!call->step_after && has_role(call->entry, ROLES_LAUNCH)) {
         kept->signs = (uint8_t)steps_take_signs(call->entry);
@@ -129,9 +131,17 @@ static void count_in_stream(const struct cushim_call *call, int status, struct k
     if (status) {
         return;
     }
+    if (call->is_nccl) {
+        call->thread->last_launch =
+            (struct last_launch){.start = call->start,
+                                 .stream = stream,
+                                 .number = number,
+                                 .is_in_window = !call->leased && call->window};
+    }
     if (launches_block && has_role(call->entry, ROLES_LAUNCH)) {
         streams_note_finished(stream, number);
-    } else if (poll_wants_every_mark || call->is_rare || call->entry->role == ROLE_GRAPH_LAUNCH ||
+    } else if (poll_wants_every_mark || call->is_rare || call->is_nccl ||
+               call->entry->role == ROLE_GRAPH_LAUNCH ||
                number - stream->marks.covered >= MAX_SUSPECTS) {
         bool waits = has_role(call->entry, ROLES_STREAM_WAIT);
         streams_mark(call->thread, number, waits ? board_waiting : call->work_name,
