@@ -1,12 +1,15 @@
 """Fixtures for all tests. support/lab.py shows how to use a lab."""
 
 import inspect
+import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import warnings
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -102,6 +105,15 @@ def lab(request, tmp_path):
 def gpu(lab):
     """Runs programs on the machine's own driver and CUPTI."""
     return lab.but(driver=None, cupti=None, runtime=None)
+
+
+@pytest.fixture
+def keep(request, lab):
+    """With CUSHIM_TEST_KEEP=FOLDER, the test's files are copied there."""
+    yield
+    if folder := os.environ.get("CUSHIM_TEST_KEEP"):
+        large = shutil.ignore_patterns("cache", "vendored", "*.so")
+        shutil.copytree(lab.folder, Path(folder, request.node.name), ignore=large)
 
 
 @pytest.fixture(params=[None, "address", "thread"], ids=["plain", "asan", "tsan"])

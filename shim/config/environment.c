@@ -49,6 +49,15 @@ static const char *for_loader(const struct cushim_libraries *libraries, const ch
     return usable;
 }
 
+bool cushim_watches(const struct cushim_variables *variables)
+{
+    struct config options = {0};
+    options_read(&options, variables->get);
+    bool watches = options.watch;
+    options_free(&options);
+    return watches;
+}
+
 bool cushim_needs_runtime(const struct cushim_variables *variables)
 {
     struct config options = {0};

@@ -27,6 +27,7 @@ CUSHIM_EXPORT enum readiness cushim_prepare_environment(const struct cushim_vari
 
 /* Whether the options ask to see calls to the runtime. */
 CUSHIM_EXPORT bool cushim_needs_runtime(const struct cushim_variables *variables);
+CUSHIM_EXPORT bool cushim_watches(const struct cushim_variables *variables);
 /* The loader splits or expands its lists at some characters, and has no way to quote them. */
 CUSHIM_EXPORT bool cushim_fits_loader(const char *path);
 

@@ -1,7 +1,4 @@
-"""Real frameworks under watching: their faults and hangs are named, and their samples are true.
-
-With CUSHIM_TEST_KEEP=FOLDER, the recordings are copied there.
-"""
+"""Real frameworks under watching: their faults and hangs are named, and their samples are true."""
 
 import os
 import shutil
@@ -17,17 +14,10 @@ from support.lab import lacks
 from support.paths import GPU_PROGRAMS
 from support.vendored import folder_for, install
 
+pytestmark = pytest.mark.usefixtures("keep")
 INCIDENTS, MISHAPS = GPU_PROGRAMS / "incidents.py", GPU_PROGRAMS / "mishaps.py"
 SMALL = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 SLOW = 240
-
-
-@pytest.fixture(autouse=True)
-def keep(request, gpu):
-    yield
-    for at, run in enumerate(gpu.runs):
-        if (folder := os.environ.get("CUSHIM_TEST_KEEP")) and run.output.exists():
-            shutil.copytree(run.output, Path(folder, f"{request.node.name}-{at}"))
 
 
 def line_of(path, words):

@@ -228,6 +228,9 @@ def test_the_summary_leads_with_the_incident(lab, place):
 def test_a_vendored_folder_watches(lab):
     run = lab.launch(cushim_run(), *command(lab, "loop 5; fault"), options=["--watch"], env=AS_REAL)
     assert (run.status, only_incident(run)["kernel"]) == (70, "faulty")
+    assert "the job is watched" in run.stderr
+    mistaken = lab.bare(cushim_run(), "watch", "--help")
+    assert "write `cushim-run --watch COMMAND`" in mistaken.stderr
 
 
 @unsanitized

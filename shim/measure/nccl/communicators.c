@@ -15,7 +15,7 @@ struct communicator *communicator_add(void)
     while (place < MAX_COMMUNICATORS &&
            !atomic_compare_exchange_weak(&communicator_count, &place, place + 1)) {
     }
-    if (place == MAX_COMMUNICATORS) {
+    if (place >= MAX_COMMUNICATORS) {
         warn("communicators",
              "the program has made %d of NCCL's communicators. Later ones are not recorded.",
              MAX_COMMUNICATORS);

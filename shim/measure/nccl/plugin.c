@@ -115,7 +115,10 @@ static void take(struct communicator *communicator, const void *description)
 {
     struct nccl_operation operation = nccl_operation_of(version, description);
     if (!communicator->is_announced) {
-        communicator_announce(communicator, version, operation.hash, operation.rank, NULL);
+        /* NCCL 2.27 and later leave it out of these versions. No other rank may seem to share it.
+         */
+        uint64_t hash = operation.hash ? operation.hash : random_number();
+        communicator_announce(communicator, version, hash, operation.rank, NULL);
     }
     struct thread *thread = thread_get();
     if (!thread || thread->last_launch.captured) {

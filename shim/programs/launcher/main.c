@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "config/environment.h"
 #include "config/program.h"
 #include "config/spelling.h"
 #include "programs/launcher/launcher.h"
@@ -49,8 +50,12 @@ static void announce(void)
 {
     const char *starts = variable("CUSHIM_START");
     bool by_hand = starts && strcmp(starts, "manual\n") == 0;
-    tell_user("windows will be recorded in %s%s.", variable("CUSHIM_OUTPUT"),
-              by_hand ? ", once `cushim-run start` opens one" : "");
+    if (cushim_watches(&own_variables)) {
+        tell_user("the job is watched, and recorded in %s.", variable("CUSHIM_OUTPUT"));
+    } else {
+        tell_user("windows will be recorded in %s%s.", variable("CUSHIM_OUTPUT"),
+                  by_hand ? ", once `cushim-run start` opens one" : "");
+    }
     /* We are gone before the job's ranks are known, and so cannot say that none was chosen. */
     if (variable("CUSHIM_RANKS")) {
         tell_user("only ranks %s will record anything. A process with no rank counts as rank 0.",
@@ -62,6 +67,10 @@ static int launch(char **words)
 {
     char **command = read_options(words);
     char text[ERROR_BYTES];
+    if (command == words && strcmp(*command, "watch") == 0) {
+        tell_user("this runs the program named `watch`. To watch a job, write `cushim-run --watch "
+                  "COMMAND`.");
+    }
     if (cushim_find_misspelt(text)) {
         tell_user("%s. It has no effect.", text);
     }
