@@ -39,6 +39,7 @@ def test_a_sudden_slowdown_says_when_how_much_and_which_kernel(tmp_path):
     assert finding["title"] == f"Steps became slower at step {slower['step']}"
     assert "from 100 ms to 130 ms" in finding["text"] and "gemm grew" in finding["text"]
     assert finding["saving_share"] == pytest.approx(30 / 130, abs=0.005)
+    assert "for the slower steps only" in finding["text"]
 
 
 def test_a_gradual_slowdown_is_found_with_its_beginning(tmp_path):
@@ -120,7 +121,14 @@ def spells(loop):
     return loop
 
 
+def fewer_requests(loop):
+    for gap in [2000] * 30 + [4000] * 30:
+        paused(loop.run(0.3, scaled(0.1)), gap)
+    return loop
+
+
 STORIES = {
+    "a server gets fewer requests": fewer_requests,
     "warm-up": lambda loop: loop.run(30, lambda done: scaled(3 - 2 * done)).run(60, STEP),
     "another loop": lambda loop: with_fields(loop.run(60, STEP), loop=2).run(50, scaled(2)),
     "another period": lambda loop: loop.run(60, STEP).run(60, scaled(2), launches=200),

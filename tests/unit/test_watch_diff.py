@@ -7,7 +7,7 @@ import pytest
 from cushim.cli import main
 from support.simulated import healthy, loop
 from support.watched import NO_BUSY_SHARE, NO_KERNELS, Watched
-from support.watched_runs import GEMM, NORM, Loop, end, fault, go_on, steady
+from support.watched_runs import GEMM, NORM, Loop, end, fault, go_on, hang, idle, steady
 
 STEP = {GEMM: 60, NORM: 20, None: 20}
 MANY = {f"k{at}": 20 / (at + 1) for at in range(60)}
@@ -96,3 +96,92 @@ def test_runs_without_steps_are_compared_by_the_second(diff):
     _, text = diff(*runs)
     assert text.startswith("Per second") and "300 ms -> 600 ms" in text
     assert diff(*runs, "--fail-over", "5%")[0] == 2
+
+
+def stalling(times, seconds, pause):
+    loop = Loop().run(seconds, STEP)
+    for _ in range(times):
+        loop.step(pause)
+        loop.run(seconds, STEP)
+    return loop.finish()
+
+
+@pytest.mark.parametrize("on", ["step", "gpu"])
+@pytest.mark.parametrize(
+    "story",
+    [
+        lambda loop: loop.run(9, STEP).run(9, STEP | {GEMM: 120}),
+        lambda loop: loop.run(4, STEP).run(4, STEP | {GEMM: 120}),
+        lambda loop: loop.run(10, STEP).run(15, STEP | {GEMM: 120}).run(10, STEP),
+        lambda loop: loop.run(18, lambda done: STEP | {GEMM: 60 + 60 * done}),
+        lambda loop: loop.run(10, STEP).run(20, STEP | {GEMM: 2000}),
+    ],
+    ids=["half-way", "in a short run", "for a spell", "gradually", "to steps of seconds"],
+)
+def test_a_shift_fails_the_gate_which_names_the_kernel(diff, story, on):
+    status, text = diff(run(), story(Loop(1)).finish(), "--fail-over", "5%", "--fail-on", on)
+    assert status == 1 and "of the kernels, gemm grew most" in text
+
+
+def test_growth_that_noise_could_explain_is_refused_and_not_passed(diff):
+    ragged = Watched()
+    for steps in (10, 5, 12, 4, 11, 6, 12, 5):
+        ragged.second({GEMM: 600}, steps)
+    status, text = diff(run(), end(ragged), "--fail-over", "5%")
+    assert status == 2 and "record more steps to tell" in text
+
+
+def test_figures_are_means_of_steps_and_not_of_seconds(diff):
+    after = Loop(1).run(30, STEP).run(30, STEP | {None: 120}).finish()
+    _, found = diff(run(), after, "--format", "json")
+    assert found["step_time"]["after_ns"] == pytest.approx(60e9 / 450, rel=0.01)
+    assert found["gpu_time"]["after_ns"] == pytest.approx(80e6, rel=0.02)
+    assert verdicts(found) == {}
+
+
+@pytest.mark.parametrize("pause", [{None: 4000}, {NORM: 4000}], ids=["idle", "busy"])
+@pytest.mark.parametrize("seconds", [2.5, 3.2, 10])
+def test_a_pause_is_left_out_and_mentioned(diff, seconds, pause):
+    status, found = diff(
+        run(), stalling(1, seconds, pause), "--format", "json", "--fail-over", "5%"
+    )
+    assert found["step_time"]["after_ns"] == pytest.approx(100e6, rel=0.02)
+    assert found["gpu_time"]["after_ns"] == pytest.approx(80e6, rel=0.08)
+    assert (status, verdicts(found)) == (0, {})
+    assert "leaves out 1 pause of 3.90 s, and would otherwise be" in found["warnings"][0]
+
+
+def test_a_servers_work_is_divided_among_its_steps(diff):
+    _, found = diff(run(), stalling(20, 0.4, STEP | {None: 4000}), "--format", "json")
+    assert found["step_time"]["after_ns"] == pytest.approx(100e6, rel=0.02)
+    assert found["gpu_time"]["after_ns"] == pytest.approx(80e6, rel=0.05)
+
+
+def test_pauses_that_have_become_a_habit_do_not_pass(diff):
+    late = stalling(6, 3, {None: 2000})
+    status, text = diff(run(), late, "--fail-over", "5%")
+    assert status == 2 and "pauses again and again" in text
+    assert diff(late, late, "--fail-over", "5%")[0] == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_seconds_give_only_the_verdicts_that_their_samples_support(diff, seed):
+    _, found = diff(run(), run(seed=seed + 1, seconds=2.2), "--format", "json")
+    assert (found["step_time"]["verdict"], found["gpu_time"]["verdict"]) == ("unknown", "same")
+    assert verdicts(found) == {} and all(row["noise_ns"] for row in found["kernels"])
+    doubled = run(STEP | {GEMM: 120}, seed + 1, 2.2)
+    assert verdicts(diff(run(), doubled, "--format", "json")[1]) == {"gemm(float*, int)": "slower"}
+    assert diff(run(), doubled, "--fail-over", "5%", "--fail-on", "gpu")[0] == 2
+
+
+def test_a_hang_is_no_change_of_its_kernel(diff):
+    hung = steady(2)
+    hang(hung, NORM, 0)
+    hung.second({GEMM: 60, NORM: 940}, 1, steps_us=100_000, longest_step_us=100_000)
+    _, found = diff(end(steady()), hung, "--format", "json")
+    assert (found["gpu_time"]["after_ns"], verdicts(found)) == (pytest.approx(80e6), {})
+
+
+def test_a_run_without_launches_is_said_to_have_none(diff):
+    status, text = diff(run(), end(idle(Watched(), 8)))
+    assert status == 1 and "as it launched none" in text and "too short" not in text

@@ -26,7 +26,7 @@ def slower_findings(basis: Basis) -> list[Finding]:
             kind=SLOWER_STEPS,
             title=f"Steps became slower {how} step {slower['step']:,}",
             text=f"A step went from {duration(before)} to {duration(after)}, beginning at {when} "
-            f"into the recording. {_what_grew(slower)}",
+            f"into the recording. The saving is for the slower steps only. {_what_grew(slower)}",
             advice=_advice(slower["grown"]),
             saving_ns=after - before,
             saving_share=(after - before) / after,

@@ -9,6 +9,7 @@ from cushim.analysis.base.grouping import share
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.watch.loops import Readings, main_loop
 from cushim.analysis.watch.model import SampledKernel, Span, Watch, WatchedDevice, WatchedSteps
+from cushim.analysis.watch.pauses import Pauses, pauses_of
 from cushim.analysis.watch.rows import NameSums, busy_by_device, kernel_sums, sampled, total
 from cushim.analysis.watch.series import series_of
 from cushim.analysis.watch.slower import slower_steps
@@ -30,10 +31,11 @@ def watch_figures(basis: Basis) -> Watch | None:
     if not recording.watched:
         return None
     loop = basis.result(loop_of)
-    headline = headline_of(seconds, loop)
+    headline = headline_of(recording, loop)
+    pauses = pauses_of(seconds, loop)
     span_ns = total(seconds.duration, headline.seconds)
     for_busy = sampled(seconds, headline.seconds, SECOND_NO_BUSY_SHARE)
-    devices = _devices(recording, for_busy)
+    devices = _devices(recording, for_busy, headline.mishaps)
     shares = [each["busy_share"] for each in devices if each["busy_share"] is not None]
     sums = kernel_sums(recording, headline.for_kernels)
     named = headline.seconds & (seconds.flags & SECOND_NO_KERNELS == 0)
@@ -46,9 +48,10 @@ def watch_figures(basis: Basis) -> Watch | None:
         exact=recording.process.get("watch") == "exact",
         wall_ns=_wall_ns(recording, seconds.start),
         duration_ns=int(seconds.duration.sum()),
+        incident_ns=total(seconds.duration, headline.mishaps),
         dropped_parts=max(number(recording.process, "part") - 1, 0),
         launches=int(seconds.launches.sum(dtype=np.int64)),
-        steps=_steps(seconds, loop),
+        steps=_steps(seconds, pauses),
         span=Span(
             of=headline.of,
             wall_ns=_wall_ns(recording, seconds.start[headline.seconds]),
@@ -63,7 +66,7 @@ def watch_figures(basis: Basis) -> Watch | None:
         kernel_samples=int(sums.samples.sum()) if sums else 0,
         too_short=too_short,
         kernels=_kernels(recording, sums) if sums else [],
-        slower_steps=slower_steps(recording, loop),
+        slower_steps=slower_steps(recording, loop[~pauses.found]),
         series=series_of(recording, _POINTS),
     )
 
@@ -74,24 +77,28 @@ def _wall_ns(recording: Recording, starts: Column) -> int:
     return int(starts[0]) + recording.to_unix_ns
 
 
-def _steps(seconds: Seconds, loop: Readings) -> WatchedSteps | None:
+def _steps(seconds: Seconds, pauses: Pauses) -> WatchedSteps | None:
+    loop = pauses.rest
     if not len(loop):
         return None
-    untraced = loop[~loop.traced]
-    p10, median, p90 = (untraced if len(untraced) else loop).quantiles(0.1, 0.5, 0.9)
+    timed = loop if loop.traced.all() else loop[~loop.traced]
+    p10, median, p90 = timed.quantiles(0.1, 0.5, 0.9)
     return WatchedSteps(
         count=int(loop.steps.sum()),
         last=int(seconds.step[loop.last[-1]]),
+        mean_ns=timed.mean_ns(),
         median_ns=median,
         p10_ns=p10,
         p90_ns=p90,
         max_ns=int(seconds.longest_step_us[loop.last].max()) * 1000,
+        pauses=int(np.count_nonzero(pauses.found)),
+        pause_ns=round(pauses.ns.sum()),
     )
 
 
-def _devices(recording: Recording, chosen: Column | None) -> list[WatchedDevice]:
+def _devices(recording: Recording, chosen: Column | None, mishaps: Column) -> list[WatchedDevice]:
     seconds = recording.seconds
-    whole = sampled(seconds, np.ones(len(seconds), bool), SECOND_NO_BUSY_SHARE)
+    whole = sampled(seconds, ~mishaps, SECOND_NO_BUSY_SHARE)
 
     def busy_share(busy: Column, mask: Column | None) -> float | None:
         if chosen is None or mask is None or not (time := total(seconds.duration, mask)):

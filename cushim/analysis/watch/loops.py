@@ -37,6 +37,13 @@ class Readings:
         edges[self.last + 1] -= 1
         return np.cumsum(edges, dtype=np.int8)[:-1].astype(bool)
 
+    def sums(self, column: Column) -> Column:
+        """For each reading, the sum of a column of the seconds."""
+        return _sums(column, self.first, self.last)
+
+    def mean_ns(self) -> float:
+        return float(np.average(self.step_ns, weights=self.steps))
+
     def quantiles(self, *shares: float) -> list[float]:
         """Of the steps' times, where each step counts as the mean of its reading."""
         order = np.argsort(self.step_ns)
@@ -65,14 +72,15 @@ def _readings(seconds: Seconds) -> Readings:
     reach = np.searchsorted(ends, seconds.start[last] - time.astype(np.int64), "right")
     first = np.minimum(np.maximum(reach, np.append(0, last[:-1] + 1)[: len(last)]), last)
 
-    def sums(column: Column, begin: Column) -> Column:
-        running = np.append(0, np.cumsum(column, dtype=np.int64))
-        own: Column = running[last + 1] - running[begin]
-        return own
-
     # A reading's first step began in the second before it.
-    traced = sums(seconds.flags & SECOND_IN_WINDOW, np.maximum(first - 1, 0)) > 0
-    return Readings(first, last, steps, time / steps, sums(seconds.launches, first), traced)
+    traced = _sums(seconds.flags & SECOND_IN_WINDOW, np.maximum(first - 1, 0), last) > 0
+    return Readings(first, last, steps, time / steps, _sums(seconds.launches, first, last), traced)
+
+
+def _sums(column: Column, first: Column, last: Column) -> Column:
+    running = np.append(0, np.cumsum(column, dtype=np.int64))
+    own: Column = running[last + 1] - running[first]
+    return own
 
 
 def _medians(every: Readings, firsts: Column, ends: Column) -> Column:

@@ -6,10 +6,13 @@ from typing import Literal, TypedDict
 class WatchedSteps(TypedDict):
     count: int
     last: int
+    mean_ns: float
     median_ns: float
     p10_ns: float
     p90_ns: float
     max_ns: int
+    pauses: int
+    pause_ns: int
 
 
 class Span(TypedDict):
@@ -65,6 +68,7 @@ class Watch(TypedDict):
     exact: bool
     wall_ns: int
     duration_ns: int
+    incident_ns: int
     dropped_parts: int
     launches: int
     steps: WatchedSteps | None

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from cushim.analysis.watch.loops import Readings
+from cushim.analysis.watch.mishaps import in_mishap
 from cushim.analysis.watch.rows import total
-from cushim.recording.tables import Column, Seconds
+from cushim.recording.tables import Column, Recording
 
 # The first and the last second are only partly the work's. They are left out if so many remain.
 _ENOUGH_WITHOUT_EDGES = 3
@@ -19,10 +20,12 @@ class Headline:
     seconds: Column  # a mask
     # Kernels' shares do not suffer from the edges, and need the rows that come late.
     for_kernels: Column
+    mishaps: Column  # the seconds that are left out for a hang or a fault
 
 
-def headline_of(seconds: Seconds, loop: Readings) -> Headline:
+def headline_of(recording: Recording, loop: Readings) -> Headline:
     """From the main loop's first step to its last, or else from the first work to the last."""
+    seconds, mishaps = recording.seconds, in_mishap(recording)
     at = np.arange(len(seconds))
     active = np.flatnonzero((seconds.launches > 0) | (seconds.work_us > 0))
     of: Literal["steps", "work"] = "work"
@@ -33,9 +36,10 @@ def headline_of(seconds: Seconds, loop: Readings) -> Headline:
         if 2 * within >= seconds.launches.sum(dtype=np.int64):
             of, active = "steps", ends
     if not len(active):
-        return Headline("all", at >= 0, at >= 0)
+        return Headline("all", ~mishaps, ~mishaps, mishaps)
     first, last = active[[0, -1]].tolist()
-    for_kernels = (at >= first) & ((at <= last) | (seconds.work_us == 0))
-    if last - first - 1 >= _ENOUGH_WITHOUT_EDGES:
-        first, last = first + 1, last - 1
-    return Headline(of, (at >= first) & (at <= last), for_kernels)
+    whole = (at >= first) & (at <= last) & ~mishaps
+    for_kernels = whole | (at >= first) & (seconds.work_us == 0)
+    inner = whole & (at > first) & (at < last)
+    has_enough = np.count_nonzero(inner) >= _ENOUGH_WITHOUT_EDGES
+    return Headline(of, inner if has_enough else whole, for_kernels & whole.any(), mishaps)

@@ -7,22 +7,23 @@ from cushim.reports.diff.figures import Figure, Figures
 from cushim.reports.diff.model import Change, Changes, ItemChange
 
 _MIN_STEPS = 3
+# Clocks and temperature move whole runs by this share, which no spread within a run shows.
+LEAST_NOISE = 0.01
 
 
 class _Noise(NamedTuple):
     standard_errors: int
-    # Clocks and temperature move whole runs, which no spread within a run shows.
     least_share: float
 
 
-_OF_WHOLES = _Noise(3, 0.01)
+_OF_WHOLES = _Noise(3, LEAST_NOISE)
 # Among hundreds of kernels, chance would take one or two beyond three standard errors.
 _OF_ROWS = _Noise(5, 0.03)
 
 
 def changes_of(old: Figures, new: Figures, untimed: bool) -> Changes:
     return Changes(
-        step_time=_change(old.time, new.time, old, new) if old.time and new.time else None,
+        step_time=_step_change(old, new),
         gpu_time=None if untimed else _change(old.gpu, new.gpu, old, new),
         kinds=[] if untimed else _item_changes("kind", old, new),
         kernels=[] if untimed else _item_changes("kernel", old, new),
@@ -30,12 +31,27 @@ def changes_of(old: Figures, new: Figures, untimed: bool) -> Changes:
     )
 
 
+def _step_change(old: Figures, new: Figures) -> Change | None:
+    if not old.time or not new.time:
+        return None
+    change = _change(old.time, new.time, old, new)
+    is_watched = old.readings is not None or new.readings is not None
+    if is_watched and not _show_spread(old, new):
+        change["noise_ns"], change["verdict"] = None, "unknown"
+    return change
+
+
+def _show_spread(old: Figures, new: Figures) -> bool:
+    return min(each.readings or each.steps for each in (old, new)) >= _MIN_STEPS
+
+
 def _change(
     before: Figure, after: Figure, old: Figures, new: Figures, rule: _Noise = _OF_WHOLES
 ) -> Change:
     difference = after.ns - before.ns
     noise = None
-    if min(each.readings or each.steps for each in (old, new)) >= _MIN_STEPS:
+    # The error of sampling follows from the number of samples, however short a run is.
+    if (old.is_sampled and new.is_sampled) or _show_spread(old, new):
         error = math.sqrt(before.variance / old.steps + after.variance / new.steps)
         noise = max(rule.standard_errors * error, rule.least_share * before.ns)
     if not old.is_sampled and not new.is_sampled and bool(before.runs) != bool(after.runs):

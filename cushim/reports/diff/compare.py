@@ -9,7 +9,7 @@ from cushim.reports.diff.changes import changes_of
 from cushim.reports.diff.figures import Figures, mean_of
 from cushim.reports.diff.measure import Measured, measure
 from cushim.reports.diff.model import DIFF_FORMAT, SIDES, Diff, Side, models_differ
-from cushim.reports.diff.sources import choose_sources, remarks
+from cushim.reports.diff.sources import choose_sources, remarks, why_unsampled
 from cushim.reports.layout import process_label
 from cushim.text import counted
 
@@ -49,6 +49,8 @@ def compare(before: Inputs, after: Inputs, work: Sequence[float] | None = None) 
             work=own,
             source="watching" if is_watched else "windows",
             busy_share=_busy_share(side) if is_watched else None,
+            pauses=_pauses(side)[0] if is_watched and per_step else 0,
+            pause_ns=_pauses(side)[1] if is_watched and per_step else 0,
         )
         for side, figures, own, is_watched in zip(
             used, (old, new), work or (None, None), watched, strict=True
@@ -68,7 +70,7 @@ def compare(before: Inputs, after: Inputs, work: Sequence[float] | None = None) 
             who = f"{name}, {process_label(each.process)}"
             warnings += [f"{who}: {text}" for text in each.process["warnings"]]
             if is_watched:
-                ended, passed = remarks(each.process)
+                ended, passed = remarks(each.process, per_step=per_step)
                 gaps += [f"{who}: {text}" for text in ended]
                 warnings += [f"{who}: {text}" for text in passed]
             elif not untimed and _lacks_work(each, per_step):
@@ -99,7 +101,7 @@ def _untimed(
         return
     for name, side, own in zip(SIDES, used, figures, strict=True):
         if watched[0] and not own.is_sampled:
-            yield f"{name}: no kernels are compared, as its own were too short to be sampled"
+            yield f"{name}: no kernels are compared, as {why_unsampled(side)}"
         elif not watched[0] and not any(each.process["devices"] for each in side):
             yield (
                 f"{name}: no GPU times; record with --measure gpu, "
@@ -118,6 +120,16 @@ def _busy_share(side: list[Measured]) -> float | None:
     shares = [watch["busy_share"] for each in side if (watch := each.process["watch"])]
     known = [share for share in shares if share is not None]
     return sum(known) / len(known) if known else None
+
+
+def _pauses(side: list[Measured]) -> tuple[float, float]:
+    """How many the average process has, and their time for each of its steps."""
+    watches = [watch for each in side if (watch := each.process["watch"])]
+    loops = [steps for watch in watches if (steps := watch["steps"])]
+    return (
+        sum(each["pauses"] for each in loops) / len(side),
+        sum(each["pause_ns"] / each["count"] for each in loops) / len(side),
+    )
 
 
 def _at_work(side: list[Measured]) -> list[Measured]:

@@ -28,6 +28,8 @@ class Side(TypedDict):
     work: float | None
     source: Literal["windows", "watching"]
     busy_share: float | None  # as watched
+    pauses: float  # in a watched run, which its step time leaves out
+    pause_ns: float  # their time, divided among all steps
 
 
 class Changes(TypedDict):

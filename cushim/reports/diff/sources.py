@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from cushim.analysis.model import Process
 from cushim.reports.diff.measure import Measured
-from cushim.text import counted
+from cushim.reports.sections.watch import pauses_text
+from cushim.text import counted, duration
 
 
 def choose_sources(sides: Sequence[list[Measured]]) -> tuple[list[list[Measured]], list[bool]]:
@@ -36,7 +37,7 @@ def _as_watched(side: list[Measured]) -> list[Measured]:
     ]
 
 
-def remarks(process: Process) -> tuple[list[str], list[str]]:
+def remarks(process: Process, *, per_step: bool) -> tuple[list[str], list[str]]:
     """What a gate must not pass over in a watched process, and what else bears on its figures."""
     gaps, others = [], []
     for incident in process["incidents"]:
@@ -50,4 +51,21 @@ def remarks(process: Process) -> tuple[list[str], list[str]]:
         others.append(
             f"its steps became slower from step {slower['step']:,}, and this is their mean"
         )
+    if per_step and process["watch"] and (steps := process["watch"]["steps"]) and steps["pauses"]:
+        with_pauses = duration(steps["mean_ns"] + steps["pause_ns"] / steps["count"])
+        others.append(
+            f"its step time leaves out {pauses_text(steps)}, and would otherwise be {with_pauses}"
+        )
     return gaps, others
+
+
+def why_unsampled(side: Sequence[Measured]) -> str:
+    """Why a watched run has no times of kernels."""
+    watches = [watch for each in side if (watch := each.process["watch"])]
+    if not any(watch["launches"] for watch in watches):
+        return "it launched none"
+    if any("kernels" in watch["too_short"] for watch in watches):
+        return "its own were too short to be sampled"
+    if any(watch["incident_ns"] for watch in watches):
+        return "none of its own was sampled outside a hang or a fault"
+    return "none of its own was sampled in the seconds that count"

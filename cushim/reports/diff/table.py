@@ -83,7 +83,7 @@ def _sentence(change: Change) -> str:
     text = f"{time_text(change['before_ns'])} -> {time_text(change['after_ns'])}"
     text += f" ({signed_percent(change['change'])})"
     if change["noise_ns"] is None:
-        return text
+        return text + ", from too few seconds of steps to judge" * (change["verdict"] == "unknown")
     noise = f"the noise of {time_text(change['noise_ns'])}"
     if change["verdict"] == "same":
         return f"{text}, within {noise}"

@@ -60,8 +60,8 @@ class FoldedStacks:
 
 def _sampled_times(recording: Recording, wanted: Column) -> Counter[tuple[str, ...]]:
     """Those of the report's table."""
-    seconds = recording.seconds
-    sums = kernel_sums(recording, headline_of(seconds, main_loop(seconds)).for_kernels)
+    headline = headline_of(recording, main_loop(recording.seconds))
+    sums = kernel_sums(recording, headline.for_kernels)
     times: Counter[tuple[str, ...]] = Counter()
     if sums:
         for name in sums.largest_first():

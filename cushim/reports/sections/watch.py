@@ -14,6 +14,8 @@ EVERY_KERNEL = "To record every kernel for a while, run `cushim start` on a watc
 _SUMMARY_ROWS = 8
 # A span with this share of the time needs no second figure for the whole.
 _NEARLY_ALL = 0.9
+# Steps take one time "each" if 80% of them lie within this share of their mean.
+_ALIKE = 0.05
 _SPANS = {
     "steps": " in the main loop",
     "work": " from the first work to the last",
@@ -32,8 +34,9 @@ def paragraphs(process: Process, width: int, top: int | None) -> Iterator[list[s
     if steps := watch["steps"]:
         yield [
             f"Watched steps: {steps_line(steps)}",
-            f"{INDENT}{duration(steps['p10_ns'])} to {duration(steps['p90_ns'])} for 80%, as "
-            f"means of a second; the longest took {duration(steps['max_ns'])}",
+            f"{INDENT}median {duration(steps['median_ns'])}, and {duration(steps['p10_ns'])} to "
+            f"{duration(steps['p90_ns'])} for 80%, as means of a second; the longest took "
+            f"{duration(steps['max_ns'])}{', pauses included' * bool(steps['pauses'])}",
         ]
     title = f"Sampled kernels ({kernel_basis(watch)})"
     yield Listing(title, watch["kernels"], _COLUMNS).lines(width, top)
@@ -63,12 +66,25 @@ def hint(processes: Sequence[Process]) -> list[str]:
 
 
 def steps_line(steps: WatchedSteps) -> str:
-    return f"{counted(steps['count'], 'step')}, {duration(steps['median_ns'])} each"
+    mean = steps["mean_ns"]
+    are_alike = max(mean - steps["p10_ns"], steps["p90_ns"] - mean) <= _ALIKE * mean
+    line = f"{counted(steps['count'], 'step')}, {duration(mean)} "
+    line += "each" if are_alike else "on average"
+    return f"{line} without {pauses_text(steps)}" if steps["pauses"] else line
+
+
+def pauses_text(steps: WatchedSteps) -> str:
+    length = long_duration(steps["pause_ns"]) + " in all" * (steps["pauses"] > 1)
+    return f"{counted(steps['pauses'], 'pause')} of {length}"
 
 
 def kernel_basis(watch: Watch) -> str:
     text = f"{counted(watch['kernel_samples'], 'sample')}{_SPANS[watch['span']['of']]}"
-    return text + _covering(watch["kernel_coverage"])
+    return text + _outside(watch) + _covering(watch["kernel_coverage"])
+
+
+def _outside(watch: Watch) -> str:
+    return ", outside any hang or fault" * bool(watch["incident_ns"])
 
 
 def _covering(coverage: float) -> str:
@@ -79,7 +95,8 @@ def _covering(coverage: float) -> str:
 
 def busy_lines(watch: Watch) -> Iterator[str]:
     """Each GPU's busy share with what it is of, and why figures are missing."""
-    span = watch["span"]
+    span, left_out = watch["span"], watch["incident_ns"]
+    whole_ns = watch["duration_ns"] - left_out
     for device in watch["devices"]:
         if (busy := device["busy_share"]) is None:
             continue
@@ -88,9 +105,21 @@ def busy_lines(watch: Watch) -> Iterator[str]:
         line += f" busy {percent(busy)} of {long_duration(span['duration_ns'])}{_SPANS[span['of']]}"
         line += f", by {counted(watch['samples'], 'sample')}"
         whole = device["whole_busy_share"]
-        if whole is not None and span["duration_ns"] < _NEARLY_ALL * watch["duration_ns"]:
-            line += f" ({percent(whole)} of the whole {long_duration(watch['duration_ns'])})"
+        if whole is not None and span["duration_ns"] < _NEARLY_ALL * whole_ns:
+            which = "all the" if left_out else "the whole"
+            line += f" ({percent(whole)} of {which} {long_duration(whole_ns)}{_outside(watch)})"
         yield line + _covering(watch["busy_coverage"])
+    if left_out and not span["duration_ns"]:
+        yield (
+            "A hang or a fault touches every second with work, "
+            "so watching gives no busy share and no table of kernels"
+        )
+        return
+    if left_out:
+        yield (
+            f"The busy share and the sampled kernels leave out {long_duration(left_out)}, "
+            "the seconds that a hang or a fault touches"
+        )
     if watch["too_short"]:
         words = {"busy_share": "busy share", "kernels": "table of kernels"}
         lacking = " and no ".join(words[each] for each in watch["too_short"])
@@ -111,6 +140,7 @@ def brief(watch: Watch) -> str:
     facts = [steps_line(watch["steps"])] if watch["steps"] else []
     if watch["busy_share"] is not None:
         facts.append(f"GPU busy {percent(watch['busy_share'])}{_SPANS[watch['span']['of']]}")
+        facts[-1] += _outside(watch)
         if watch["busy_coverage"] < 1:
             facts[-1] += f" (sampled for {percent(watch['busy_coverage'])} of it)"
     if watch["too_short"]:
