@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from cushim.analysis.collectives.model import JobCollectives
 from cushim.analysis.findings.model import JobFinding
 from cushim.analysis.incidents.model import Incident
 from cushim.analysis.ledger.model import Header
@@ -20,4 +21,5 @@ class Report(TypedDict):
     notes: list[str]
     incidents: list[Incident]
     findings: list[JobFinding]
+    collectives: JobCollectives | None
     processes: list[Process]

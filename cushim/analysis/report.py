@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cushim.analysis.collectives.job import match_ranks, take_timings
+from cushim.analysis.collectives.overview import job_collectives
 from cushim.analysis.findings.job import job_findings
 from cushim.analysis.findings.peers import rank_notes
 from cushim.analysis.findings.sharing import sharing_notes
@@ -32,6 +34,9 @@ def _summarise(recording: Recording) -> Process:
 def report_of(inputs: Inputs, processes: list[Process]) -> Report:
     """`--kernel` cuts only the tables of kernels. All other figures are of the whole."""
     selection = inputs.selection
+    timings = take_timings(processes)
+    match_ranks(processes, timings)
+    findings = job_findings(processes, timings)
     if selection.kernels:
         _keep_chosen_kernels(processes, selection)
         watches = [watch for process in processes if (watch := process["watch"])]
@@ -44,7 +49,8 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
         warnings=inputs.problems,
         notes=[*rank_notes(processes), *sharing_notes(processes)],
         incidents=job_incidents(processes),
-        findings=job_findings(processes),
+        findings=findings,
+        collectives=job_collectives(processes),
         processes=processes,
     )
 

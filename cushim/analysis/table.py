@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from cushim.analysis.base.basis import Basis
+from cushim.analysis.collectives.figures import collective_rows, nccl_figures
+from cushim.analysis.collectives.missing import collective_warnings
+from cushim.analysis.collectives.model import CollectiveRow, Nccl
 from cushim.analysis.counters.figures import counter_rows
 from cushim.analysis.counters.model import DeviceCounters
 from cushim.analysis.counters.warnings import counter_warnings
@@ -72,6 +75,8 @@ class Figures(TypedDict):
     tracing: Tracing | None
     standstills: list[Standstill]
     watch: Watch | None
+    collectives: list[CollectiveRow]
+    nccl: Nccl | None
     incidents: list[ProcessIncident]
 
 
@@ -96,6 +101,8 @@ ANALYSES = (
     Analysis("tracing", tracing_row, uses_steps=True),
     Analysis("standstills", standstills, uses_steps=True),
     Analysis("watch", watch_figures, uses_steps=True),
+    Analysis("collectives", collective_rows, warnings=collective_warnings, uses_steps=True),
+    Analysis("nccl", nccl_figures, uses_steps=True),
     Analysis("incidents", process_incidents),
 )
 

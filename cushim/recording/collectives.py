@@ -52,6 +52,20 @@ def communicators_of(recording: Recording) -> dict[int, Communicator]:
     }
 
 
+def communicators_in_use(recording: Recording) -> dict[int, Communicator]:
+    """Those that have collectives, by ascending number. An undefined one has no hash or rank."""
+    known = communicators_of(recording)
+    used = np.flatnonzero(np.bincount(recording.collectives.communicator)).tolist()
+    return {key: known.get(key, Communicator("", -1, None, None)) for key in used}
+
+
+def nccl_rank(recording: Recording) -> int | None:
+    """Its rank in its largest communicator. Without sizes, that is taken to be its highest rank."""
+    known = communicators_of(recording).values()
+    largest = max(known, key=lambda each: each.size or each.rank + 1, default=None)
+    return largest.rank if largest else None
+
+
 def decode_collectives(
     records: Column, name_of: Callable[[Column], Column], windows: Sequence[Window], watched: bool
 ) -> Collectives:

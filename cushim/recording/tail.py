@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cushim.recording.chunks import Chunk, UnreadableError
+from cushim.recording.collectives import tied
 from cushim.recording.counters import load_samples
 from cushim.recording.events import NUMBER_LIMIT, number, parse_event
 from cushim.recording.find import Source
@@ -73,6 +74,7 @@ class _TailScan(Scan):
     def __init__(self, budget: int) -> None:
         super().__init__()
         self.calls, self.work, self.samples, self._events = (_Lane(budget) for _ in range(4))
+        self._collectives = _Lane(budget)
         self._lane_of: dict[int, _Lane] = dict.fromkeys(_CALLS, self.calls)
         self._lane_of |= dict.fromkeys(_WORK, self.work)
         self.records = 0
@@ -92,6 +94,8 @@ class _TailScan(Scan):
                 self._take_old_event(older)
         elif chunk.type == ChunkType.SAMPLES:
             self.samples.add(chunk, cost)
+        elif chunk.type == ChunkType.COLLECTIVES:
+            self._collectives.add(chunk, cost)
         elif chunk.type == ChunkType.SECONDS:
             super().take(chunk, payload)
             if len(self.seconds) > 2 * WEEK_BYTES:
@@ -130,10 +134,15 @@ class _TailScan(Scan):
         for lane in (self.calls, self.work, self.samples):
             for chunk in _of_records(chunk for chunk, _, _ in lane.kept):
                 self.chunks[chunk.type].append(chunk)
+        self.chunks[ChunkType.COLLECTIVES] = [chunk for chunk, _, _ in self._collectives.kept]
         shapes = self._keep_used(ChunkType.SHAPES, ChunkType.KERNELS, "shape")
         frames = self._keep_used(ChunkType.FRAMES, ChunkType.STACK_CALLS, "stack")
         entries = self.definitions(ChunkType.ENTRIES)
         used = [entries["name"], shapes["name"], frames["file"], frames["function"]]
+        for batch in batches(self.chunks[ChunkType.COLLECTIVES]):
+            used += [
+                np.unique(batch.records[name]) for name in ("datatype", "algorithm", "protocol")
+            ]
         self._keep_names(np.unique(np.concatenate([*used, name_ids(self.seconds)])))
 
     def definitions(self, chunk_type: int) -> Column:
@@ -231,6 +240,7 @@ def _after(lost: Sequence[Chunk], reader: Reader) -> Recording:
         threads,
     )
     recording.samples.update(load_samples(reader.found))
+    recording = replace(recording, collectives=tied(reader.collectives, recording))
     return _from(last_ns + 1, recording) if lost else recording
 
 

@@ -40,6 +40,7 @@ def _top_rows(process: Process, top: int | None) -> Process:
 
 def _csv_rows(process: Process) -> Iterator[dict[str, object]]:
     owner = {"host": process["host"], "pid": process["pid"], "rank": process["rank"]}
+    owner["nccl_rank"] = process["nccl_rank"]
     yield {
         "section": "process",
         **owner,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cushim.analysis.ledger.model import DeviceRow, Header
+from cushim.analysis.ledger.model import DeviceRow, Header, shown_rank
 from cushim.analysis.model import Process
 from cushim.analysis.names.shorten import shorten
 from cushim.analysis.steps.model import SlowStep, StepsRow
@@ -49,7 +49,8 @@ def process_label(process: Header) -> str:
     place = f"pid {process['pid']}"
     if process["host"]:
         place += f" on {printable(process['host'])}"
-    return place if process["rank"] is None else f"rank {process['rank']} ({place})"
+    rank = shown_rank(process)
+    return place if rank is None else f"rank {rank} ({place})"
 
 
 def was_traced(process: Process) -> bool:

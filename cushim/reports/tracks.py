@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cushim.analysis.base.grouping import blocks, counts, look_up
+from cushim.analysis.collectives.times import times_of
 from cushim.analysis.steps.figures import TimedSteps
+from cushim.recording.collectives import communicators_in_use
 from cushim.recording.format import RANGE_OF_PROCESS, Layer
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
 
@@ -27,7 +29,19 @@ class StepTable:
         return len(self.start)
 
 
-Table = Calls | Kernels | Copies | Ranges | StepTable
+@dataclass(frozen=True)
+class CollectiveTable:
+    """When each of `Recording.collectives` ran."""
+
+    start: Column
+    duration: Column
+    sampled: Column
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+
+Table = Calls | Kernels | Copies | Ranges | StepTable | CollectiveTable
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,23 @@ def tracks_of(recording: Recording, timed: TimedSteps | None) -> Iterator[Track]
     yield from _call_tracks(recording)
     yield from _work_tracks(recording.kernels, "")
     yield from _work_tracks(recording.copies, " copies")
+
+
+def collective_tracks(recording: Recording) -> Iterator[Track]:
+    """One for each communicator. A collective that has no times is left out."""
+    if not len(recording.collectives):
+        return
+    times, communicators = times_of(recording), communicators_in_use(recording)
+    table = CollectiveTable(times.start, times.duration, times.sampled)
+    timed = np.flatnonzero(times.timed)
+    timed = timed[np.argsort(table.start[timed], kind="stable")]
+    for key, (digits, rank, _, name) in communicators.items():
+        if len(own := timed[recording.collectives.communicator[timed] == key]):
+            title = " ".join(
+                filter(None, ("Collectives of", name, digits or "an unknown communicator"))
+            )
+            for lane, rows in _split(own, _lanes(table, own)):
+                yield Track(title + f", as its rank {rank}" * bool(digits), table, rows, lane)
 
 
 def _work_tracks(work: Kernels | Copies, suffix: str) -> Iterator[Track]:

@@ -2,30 +2,34 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
-from cushim.analysis.findings.model import Finding, JobFinding, TimeSplit
-from cushim.analysis.findings.peers import find_peers, have_own_ranks
-from cushim.analysis.findings.sharing import Sharer, is_contended, late_hosts
+from cushim.analysis.collectives.timings import Timings
+from cushim.analysis.findings.late_rank import (
+    SLOW_RANK,
+    SLOW_RANK_ADVICE,
+    Rank,
+    can_be_judged,
+    late_rank_finding,
+)
+from cushim.analysis.findings.model import Evidence, Finding, JobFinding, TimeSplit
+from cushim.analysis.findings.peers import Naming, find_peers
+from cushim.analysis.findings.sharing import is_contended, late_hosts
 from cushim.analysis.findings.slower import SLOWER_STEPS, waits_for_others
 from cushim.analysis.findings.words import MIN_SHARE
 from cushim.analysis.names.kinds import COMMUNICATION
 from cushim.analysis.steps.model import StepsRow
-from cushim.analysis.watch.model import Watch
-from cushim.text import duration, listed, percent, printable, runs
-
-_NAMED = 4
+from cushim.text import duration, percent
 
 
-class _Process(Sharer):
+class _Process(Rank):
     """The keys of a report's process that are compared here."""
 
     steps: StepsRow | None
-    findings: list[Finding]
-    watch: Watch | None
 
 
-def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
+def job_findings(processes: Sequence[_Process], timings: Mapping[int, Timings]) -> list[JobFinding]:
     """The largest saving comes first. A finding's figures are those of its first process."""
     by_kind: dict[str, list[tuple[int, Finding]]] = defaultdict(list)
     for position, process in enumerate(processes):
@@ -33,7 +37,11 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
             by_kind[finding["kind"]].append((position, finding))
     peers = _peers(processes)
     communicating = {at for at, split in peers.items() if split["working"][COMMUNICATION]}
-    findings = _slow_ranks(processes, peers, communicating)
+    findings = []
+    if late := late_rank_finding(processes, timings):
+        findings = [late]
+    elif not all(can_be_judged(processes[at], timings.get(at)) for at in peers):
+        findings = _slow_ranks(processes, peers, communicating)
     for kind, found in by_kind.items():
         found.sort(key=lambda each: -each[1]["saving_share"])
         if kind == SLOWER_STEPS:
@@ -44,7 +52,7 @@ def job_findings(processes: Sequence[_Process]) -> list[JobFinding]:
             if communicating - {position for position, _ in found} or _take_turns(peers):
                 continue
             found.reverse()
-        findings.append({**found[0][1], "processes": [position for position, _ in found]})
+        findings.append(cast(JobFinding, {**found[0][1], "processes": [at for at, _ in found]}))
     return sorted(findings, key=lambda finding: -finding["saving_share"])
 
 
@@ -60,6 +68,7 @@ def _take_turns(peers: dict[int, TimeSplit]) -> bool:
 def _slow_ranks(
     processes: Sequence[_Process], peers: dict[int, TimeSplit], communicating: set[int]
 ) -> list[JobFinding]:
+    """Compares the windows' kernels, which needs no record of a collective and only a few steps."""
     if len(communicating) > 1:
         # Ranks that communicate take equally long, and the others wait for the slow one inside
         # their communication kernels.
@@ -88,16 +97,8 @@ def _slow_ranks(
         return []
 
     split, share = peers[slow[0]], own[slow[0]] - usual
-    if have_own_ranks([processes[at] for at in peers]):
-        one, several, first = "rank", "Ranks", str(processes[slow[0]]["rank"])
-        names = runs(processes[at]["rank"] or 0 for at in slow)
-    else:
-        hosts = {processes[at]["host"] for at in peers}
-        pids = [
-            f"{processes[at]['pid']}" + f" on {printable(processes[at]['host'])}" * (len(hosts) > 1)
-            for at in slow
-        ]
-        one, several, first, names = "process", "Processes", pids[0], listed(pids, _NAMED)
+    naming = Naming(processes, list(peers))
+    one, first = naming.one, naming.of(slow[0])
     mine, theirs = (duration(each * split["time_ns"]) for each in (own[slow[0]], usual))
     if len(communicating) > 1:
         text = (
@@ -109,16 +110,24 @@ def _slow_ranks(
         text = f"A step takes {one} {first} {mine}, and a usual {one} {theirs}."
     return [
         JobFinding(
-            kind="slow_rank",
-            title=f"{one.title()} {names} is slow"
-            if len(slow) == 1
-            else f"{several} {names} are slow",
+            kind=SLOW_RANK,
+            title=naming.slow(slow),
             text=text,
-            advice="Compare its input, its share of the work and its clocks with the others'.",
+            advice=SLOW_RANK_ADVICE,
             saving_ns=share * split["time_ns"],
             saving_share=share,
             per_step=bool(split["steps"]),
             line=None,
             processes=slow,
+            evidence=Evidence(
+                delay_ns=share * split["time_ns"],
+                last=None,
+                compared=None,
+                late_share=None,
+                always=None,
+                idle_ns=None,
+                line=None,
+                longer_kernels=[],
+            ),
         )
     ]

@@ -28,5 +28,28 @@ class Finding(TypedDict):
     line: str | None
 
 
-class JobFinding(Finding):
+class LongerKernel(TypedDict):
+    name: str
+    mangled: str
+    extra_ns: float
+
+
+class Evidence(TypedDict):
+    """Only `delay_ns` is known of a slow rank that was found without collectives."""
+
+    delay_ns: float
+    last: int | None
+    compared: int | None
+    late_share: float | None
+    always: bool | None
+    idle_ns: float | None
+    line: str | None
+    longer_kernels: list[LongerKernel]
+
+
+class _OfSlowRank(TypedDict, total=False):
+    evidence: Evidence
+
+
+class JobFinding(Finding, _OfSlowRank):
     processes: list[int]

@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TypedDict
 
-from cushim.analysis.ledger.model import WindowRow
-from cushim.text import counted, runs
+from cushim.analysis.ledger.model import Ranked, WindowRow, shown_rank
+from cushim.text import counted, listed, printable, runs
+
+_NAMED = 4
 
 
-class Member(TypedDict):
+class Member(Ranked):
     """The keys of a report's process that say who it is, and when it was measured."""
 
     pid: int
-    rank: int | None
     host: str
     job: str
     launches: int
@@ -23,14 +23,44 @@ def have_own_ranks(processes: Sequence[Member]) -> bool:
     return len({process["rank"] for process in processes} - {None}) == len(processes)
 
 
+def have_own_names(processes: Sequence[Member]) -> bool:
+    """As `have_own_ranks`, but NCCL's rank stands in for a missing one."""
+    return len(set(map(shown_rank, processes)) - {None}) == len(processes)
+
+
+class Naming:
+    """Names processes by rank if that tells apart all those `among`, and otherwise by pid."""
+
+    def __init__(self, processes: Sequence[Member], among: Sequence[int]) -> None:
+        self._processes = processes
+        self._by_rank = have_own_names([processes[at] for at in among])
+        self._with_hosts = len({processes[at]["host"] for at in among}) > 1
+        self.one = "rank" if self._by_rank else "process"
+
+    def of(self, position: int) -> str:
+        process = self._processes[position]
+        if self._by_rank:
+            return str(shown_rank(process))
+        return f"{process['pid']}" + f" on {printable(process['host'])}" * self._with_hosts
+
+    def slow(self, positions: Sequence[int]) -> str:
+        if len(positions) == 1:
+            return f"{self.one.title()} {self.of(positions[0])} is slow"
+        if self._by_rank:
+            return (
+                f"Ranks {runs(shown_rank(self._processes[at]) or 0 for at in positions)} are slow"
+            )
+        return f"Processes {listed([self.of(at) for at in positions], _NAMED)} are slow"
+
+
 def find_peers(processes: Sequence[Member]) -> list[int]:
     """Their positions. Without ranks of their own, they are those that were measured at one time.
 
     Otherwise a job that runs a program twice, with other settings, would seem to have a slow rank.
     """
     working = [at for at, each in enumerate(processes) if each["launches"] and each["windows"]]
-    ranked = [at for at in working if processes[at]["rank"] is not None]
-    if len(ranked) > 1 and have_own_ranks([processes[at] for at in ranked]):
+    ranked = [at for at in working if shown_rank(processes[at]) is not None]
+    if len(ranked) > 1 and have_own_names([processes[at] for at in ranked]):
         return ranked
     # Each host's or each rank's `wrap` is a job of its own.
     jobs = defaultdict(set)
@@ -61,7 +91,7 @@ def rank_notes(processes: Sequence[Member]) -> list[str]:
             jobs[process["job"]].append(process)
     # Without `wrap` there is no job's name, and one folder gathers many runs.
     jobs[""] = [processes[at] for at in find_peers(processes)]
-    group = max((each for each in jobs.values() if not have_own_ranks(each)), key=len, default=[])
+    group = max((each for each in jobs.values() if not have_own_names(each)), key=len, default=[])
     if len(group) < 2:
         return []
     counts = Counter(process["rank"] for process in group)

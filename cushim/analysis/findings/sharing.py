@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from cushim.analysis.findings.model import TimeSplit
-from cushim.analysis.findings.peers import Member, find_peers, have_own_ranks
+from cushim.analysis.findings.peers import Member, find_peers, have_own_names
 from cushim.analysis.findings.words import MIN_SHARE
-from cushim.analysis.ledger.model import DeviceRow
+from cushim.analysis.ledger.model import DeviceRow, shown_rank
 from cushim.text import listed, runs
 
 # With a GPU to itself, a process has work queued and not running for less than this share.
@@ -66,6 +66,6 @@ def sharing_notes(processes: Sequence[Sharer]) -> list[str]:
 
 
 def _named(group: Sequence[Sharer]) -> str:
-    if have_own_ranks(group):
-        return f"ranks {runs(each['rank'] or 0 for each in group)}"
+    if have_own_names(group):
+        return f"ranks {runs(shown_rank(each) or 0 for each in group)}"
     return f"pids {listed([str(each['pid']) for each in group], _NAMED)}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from cushim.analysis.ledger.ledger import Ledger
 from cushim.analysis.ledger.model import Dropped, Header, ProxyWarning
+from cushim.recording.collectives import nccl_rank
 from cushim.recording.events import number, optional_number
 from cushim.recording.tables import Recording
 from cushim.text import as_text
@@ -22,6 +23,7 @@ def header_of(ledger: Ledger, warnings: Iterable[str]) -> Header:
     return Header(
         pid=number(process, "pid"),
         rank=optional_number(process, "rank"),
+        nccl_rank=nccl_rank(recording),
         host=process.get("host", ""),
         job=process.get("job", ""),
         command=process.get("command", ""),

@@ -54,11 +54,22 @@ class ProxyWarning(TypedDict):
     text: str
 
 
+class Ranked(TypedDict):
+    rank: int | None
+    nccl_rank: int | None
+
+
+def shown_rank(process: Ranked) -> int | None:
+    """The rank that names a process. Filters go by `rank` alone."""
+    return process["nccl_rank"] if process["rank"] is None else process["rank"]
+
+
 class Header(TypedDict):
     """Says which process this is and what its recording lacks. Exports have it too."""
 
     pid: int
     rank: int | None
+    nccl_rank: int | None
     host: str
     job: str
     command: str

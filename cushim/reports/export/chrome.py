@@ -8,6 +8,7 @@ import numpy as np
 
 from cushim.analysis.base.copies import DIRECTIONS, MEMORIES, copy_codes
 from cushim.analysis.base.grouping import blocks
+from cushim.analysis.collectives.times import FUNCTIONS
 from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.counters import sampled_devices
 from cushim.recording.format import COPY_MEMSET, Kind, Layer
@@ -17,7 +18,7 @@ from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
 from cushim.reports.export.strings import Texts, joined, microseconds, numbers, quoted, texts
 from cushim.reports.export.subject import Subject
 from cushim.reports.export.watch_lines import watch_lines
-from cushim.reports.tracks import StepTable, Track
+from cushim.reports.tracks import CollectiveTable, StepTable, Track
 from cushim.text import printable
 
 # Rows that are not a thread or a stream get ids from here, above any that Linux gives.
@@ -181,6 +182,19 @@ class _Events:
             return ['"cat":"user_annotation","name":', self._names.take(table.name[rows])], []
         if isinstance(table, StepTable):
             return ['"cat":"user_annotation","name":"ProfilerStep#', numbers(rows + 1), '"'], []
+        if isinstance(table, CollectiveTable):
+            own = self._recording.collectives
+            name = texts(map(quoted, FUNCTIONS)).take(own.function[rows])
+            return ['"cat":"collective","name":', name], [
+                *(
+                    '"bytes":',
+                    numbers(own.bytes[rows]),
+                    ',"sequence":',
+                    numbers(own.sequence[rows]),
+                ),
+                *(',"datatype":', self._names.take(own.datatype[rows])),
+                *(',"sampled":', numbers(table.sampled[rows] * 1)),
+            ]
         where = f'"device":{track.device},"stream":{track.stream},"correlation":'
         arguments = [where, self._ids(table.call[rows]), ","]
         if isinstance(table, Kernels):

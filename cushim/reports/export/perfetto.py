@@ -8,6 +8,7 @@ import numpy as np
 
 from cushim.analysis.base.copies import copy_labels
 from cushim.analysis.base.grouping import blocks
+from cushim.analysis.collectives.times import FUNCTIONS
 from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.format import COPY_MEMSET
 from cushim.recording.tables import Calls, Column, Copies, Kernels, Work
@@ -17,7 +18,7 @@ from cushim.reports.export.seams import counter_lines, identity, tracks_by_slab
 from cushim.reports.export.subject import Subject
 from cushim.reports.export.watch_lines import watch_lines
 from cushim.reports.export.wire import Parts, fixed64, message, number, text
-from cushim.reports.tracks import StepTable, Track
+from cushim.reports.tracks import CollectiveTable, StepTable, Track
 from cushim.text import printable
 
 # Field numbers, from Perfetto's protos/perfetto/trace/perfetto_trace.proto.
@@ -245,6 +246,17 @@ class _Sequence:
                 "step", self._names(["step", "warm-up step"])[table.warm_up[rows] * 1]
             )
             return title + self._argument("step", rows + 1)
+        if isinstance(table, CollectiveTable):
+            own = self._recording.collectives
+            used, positions = np.unique(own.datatype[rows], return_inverse=True)
+            types = self._names([self._recording.names[at] for at in used], _Interned.ARGUMENT_TEXT)
+            return [
+                *self._title("collective", self._names(FUNCTIONS)[own.function[rows]]),
+                *self._argument("bytes", own.bytes[rows]),
+                *self._argument("sequence", own.sequence[rows]),
+                *self._argument("datatype", types[positions], _ARGUMENT_TEXT),
+                *self._argument("sampled", table.sampled[rows] * 1),
+            ]
         return self._title("nvtx", self._range_names[table.name[rows]])
 
     def _title(self, category: str, names: Column) -> Parts:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cushim.analysis.base.grouping import blocks
 from cushim.analysis.counters.series import Series, series_of
 from cushim.recording.tables import Calls, Column
 from cushim.reports.export.subject import Subject
-from cushim.reports.tracks import Track, take_lanes, tracks_of
+from cushim.reports.tracks import Track, collective_tracks, take_lanes, tracks_of
 
 
 def identity(track: Track) -> Hashable:
@@ -36,10 +36,8 @@ def tracks_by_slab(subject: Subject) -> Iterator[tuple[Subject, Iterator[Track]]
                 yield track
 
     for position, slab in enumerate(subject.slabs()):
-        yield (
-            slab,
-            continued(tracks_of(slab.recording, None if position else subject.outline.steps)),
-        )
+        tracks = tracks_of(slab.recording, None if position else subject.outline.steps)
+        yield slab, continued(chain(tracks, collective_tracks(slab.recording)))
 
 
 def _laid_after(lanes: list[Track], ends: dict[int, int]) -> list[Track]:

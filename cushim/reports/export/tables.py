@@ -15,7 +15,7 @@ from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
 from cushim.analysis.steps.find import NO_STEP
 from cushim.recording import format as fmt
 from cushim.recording.tables import NO_CALL, NO_STACK, Column, Work
-from cushim.reports.export import watch_tables
+from cushim.reports.export import collective_table, watch_tables
 from cushim.reports.export.columns import (
     BATCH_ROWS,
     LABEL,
@@ -46,6 +46,7 @@ _COLUMNS = {
         "pid": pa.int64(),
         "complete": pa.bool_(),
         "warnings": pa.list_(pa.string()),
+        "nccl_rank": pa.int64(),
     },
     "windows": {
         **dict.fromkeys(("window", *TIMED, "first_launch", "launches"), pa.int64()),
@@ -92,6 +93,7 @@ _COLUMNS = {
         "line": pa.int64(),
         "mark": LABEL,
     },
+    "collectives": collective_table.COLUMNS,
     **watch_tables.COLUMNS,
 }
 SCHEMAS = {
@@ -106,7 +108,7 @@ def batches_of(subject: Subject) -> Iterator[tuple[str, Any]]:
         yield from _batches(subject, table)
     has_stacks = False
     for slab in subject.slabs():
-        tables = ("kernels", "copies", "calls", "ranges")
+        tables = ("kernels", "copies", "calls", "ranges", "collectives")
         for position, table in enumerate(tables):
             slab.say(table, position / len(tables))
             yield from _batches(slab, table)
@@ -302,5 +304,6 @@ _MAKERS: dict[str, Callable[[Subject], Iterator[Columns]]] = {
     "ranges": _ranges,
     "counters": _counters,
     "frames": _frames,
+    "collectives": collective_table.collective_columns,
     **watch_tables.MAKERS,
 }

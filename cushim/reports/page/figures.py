@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cushim.analysis.ledger.model import shown_rank
 from cushim.analysis.model import Process
 from cushim.analysis.names.kinds import KINDS, kind_of
 from cushim.analysis.steps.figures import TimedSteps
@@ -77,7 +78,7 @@ def rank_row(process: Process, names: Names) -> dict[str, Any]:
     split, steps, watch = process["time"], process["steps"], process["watch"]
     return {
         "label": names.text(process_label(process)),
-        "rank": process["rank"],
+        "rank": shown_rank(process),
         "pid": process["pid"],
         "launches": process["launches"],
         "steps": steps and steps["count"],

@@ -36,7 +36,7 @@ from cushim.reports.page.flame import flame_of
 from cushim.reports.page.names import MAX_LENGTH, Names
 from cushim.reports.page.timeline import SORTS, timeline_of
 from cushim.reports.page.watch import sampled_table, watch_course
-from cushim.reports.sections import watch
+from cushim.reports.sections import collectives, watch
 from cushim.reports.sections.findings import details, headline, saving
 from cushim.reports.sections.incidents import stack_lines
 from cushim.text import as_text, clip, counted, printable
@@ -47,6 +47,7 @@ _MAX_PROCESSES = 4096
 _MAX_WARNINGS = 20
 _MAX_SENTENCE = 600
 _MAX_INCIDENTS = 24
+_MAX_COLLECTIVES = 200
 _MAX_INCIDENT_LINES = 64
 _STEP_TRIGGERS = ("steady", "step:", "slow-step:")
 _SCRIPTS = ("common", "tables", "charts", "timeline", "watch", "main")
@@ -173,6 +174,7 @@ def _html(report: Report) -> str:
             }
             for finding in report["findings"]
         ],
+        collectives=_collectives(report),
         examined=any(process["time"] for process in processes),
         asked_for_times=any("gpu" in process["measure"] for process in processes),
         warnings=list(_warnings(report)),
@@ -180,6 +182,22 @@ def _html(report: Report) -> str:
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
     )
+
+
+def _collectives(report: Report) -> dict[str, Any] | None:
+    if not (found := report["collectives"]):
+        return None
+    rows, columns = found["rows"], collectives.COLUMNS
+    return {
+        "scope": collectives.scope(rows),
+        "headings": list(columns),
+        "rows": [
+            (collectives.describe(row), [show(row) for show in columns.values()])
+            for row in rows[:_MAX_COLLECTIVES]
+        ],
+        "more": len(rows[_MAX_COLLECTIVES:]),
+        "notes": found["notes"],
+    }
 
 
 def _plotly() -> str:

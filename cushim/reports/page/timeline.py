@@ -12,7 +12,7 @@ from cushim.analysis.base.intervals import Intervals
 from cushim.analysis.names.kinds import KINDS, kinds_of_shapes
 from cushim.analysis.process import Analysed
 from cushim.recording.format import Kind
-from cushim.recording.tables import Calls, Column, Copies, Kernels, Recording
+from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
 from cushim.reports.page.names import Names
 from cushim.reports.tracks import StepTable, Track, tracks_of
 
@@ -144,6 +144,7 @@ class _Describer:
             return _each_once(table.entry[rows], lambda key: names.text(points[key].name))
         if isinstance(table, StepTable):
             return _each_once(rows, lambda key: names.text(f"step {key + 1}"))
+        assert isinstance(table, Ranges)
         return _each_once(table.name[rows], lambda key: names.text(recording.names[key]))
 
 

@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 
+from cushim.analysis.findings.late_rank import SLOW_RANK
 from cushim.analysis.findings.model import Finding, JobFinding
 from cushim.analysis.findings.words import PAUSES
+from cushim.analysis.ledger.model import shown_rank
 from cushim.analysis.model import Process, Report
 from cushim.reports.layout import INDENT
 from cushim.reports.sections.listing import Row
@@ -15,9 +17,9 @@ SHOWN = 4
 
 def headline(report: Report, finding: JobFinding) -> str:
     own = [report["processes"][position] for position in finding["processes"]]
-    if len(report["processes"]) == 1 or finding["kind"] == "slow_rank":
+    if len(report["processes"]) == 1 or finding["kind"] == SLOW_RANK:
         return finding["title"]
-    ranks = [process["rank"] for process in own if process["rank"] is not None]
+    ranks = [rank for rank in map(shown_rank, own) if rank is not None]
     if len(set(ranks)) == len(own):
         word, all_of_them, first = "rank", runs(ranks), ranks[0]
     else:

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from cushim.analysis.model import Process
-from cushim.reports.sections import counters, findings, lines, pauses, steps, totals, watch
+from cushim.reports.sections import (
+    collectives,
+    counters,
+    findings,
+    lines,
+    pauses,
+    steps,
+    totals,
+    watch,
+)
 from cushim.reports.sections.listing import Row
 
 
@@ -28,6 +37,7 @@ SECTIONS = (
     Section(steps.paragraphs, csv_rows=steps.csv_rows),
     Section(csv_rows=findings.csv_rows),
     Section(totals.paragraphs, totals.summary, totals.csv_rows, totals.top_rows),
+    Section(collectives.paragraphs, csv_rows=collectives.csv_rows, top_rows=collectives.top_rows),
     Section(lines.paragraphs, lines.summary, lines.csv_rows, lines.top_rows),
     Section(counters.paragraphs, counters.summary, counters.csv_rows),
     Section(pauses.paragraphs, pauses.summary),
@@ -43,4 +53,6 @@ CSV_COLUMNS = (
     *("file", "line", "function", "text", "wait_ns", "waits"),
     *("metric", "value", "unit", "coverage", "bound", "saving_ns", "own_ns", "own_share"),
     *("samples", "title", "kernel", "python_line"),
+    *("nccl_rank", "communicator", "ranks", "timed_by", "timed", "matched", "transfer_ns"),
+    *("algorithm_bytes_per_second", "bus_bytes_per_second"),
 )

@@ -10,7 +10,7 @@ from cushim.reports.layout import (
     process_label,
     slow_step_line,
 )
-from cushim.reports.sections import watch
+from cushim.reports.sections import collectives, watch
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.incidents import incident_lines
 from cushim.reports.sections.table import SECTIONS
@@ -22,6 +22,7 @@ def render_table(report: Report, width: int, top: int | None) -> str:
     paragraphs.append([f"Warning: {printable(text)}" for text in report["warnings"]])
     paragraphs.append([f"Note: {text}" for text in report["notes"]])
     paragraphs.append(list(finding_lines(report, width)))
+    paragraphs.append(list(collectives.job_lines(report, width, top)))
     for process in report["processes"]:
         paragraphs.append(list(_overview(process, width)))
         for section in SECTIONS:

@@ -17,7 +17,7 @@ from cushim.reports.layout import (
     steps_line,
     untraced_note,
 )
-from cushim.reports.sections import watch
+from cushim.reports.sections import collectives, watch
 from cushim.reports.sections.findings import finding_lines
 from cushim.reports.sections.incidents import ended_the_job, incident_lines
 from cushim.reports.sections.table import SECTIONS
@@ -44,6 +44,7 @@ def wrap_summary(paths: Sequence[Path], width: int) -> str:
         *(_one(processes[0]) if len(processes) == 1 else _many(processes)),
         *(f"Note: {text}" for text in report["notes"]),
         *(line for section in SECTIONS for line in section.summary(processes, width)),
+        *collectives.summary_lines(report, width),
         *_findings(report, width),
         *(f"Warning: {printable(text)}" for text in report["warnings"]),
         *_warnings(processes),
