@@ -16,7 +16,9 @@ from support.collectives import (
     ALL_GATHER,
     ALL_REDUCE,
     BROADCAST,
+    COLLECTIVES,
     RECEIVE,
+    RECORD,
     REDUCE,
     REDUCE_SCATTER,
     SEND,
@@ -254,3 +256,18 @@ def test_what_a_worker_hands_back_is_small(tmp_path):
     writer = sampled_job(1000).writers(watched=True, without=range(1, 8))[0]
     (source,) = find([writer.save(tmp_path)]).sources
     assert len(pickle.dumps(analyse(read(source)).process)) < 2000 * 32
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_senseless_records_are_counted_and_break_no_output(tmp_path, seed):
+    chance = np.random.default_rng(seed)
+    writers = sampled_job(30).writers(watched=seed % 2, without=range(3, 8))
+    for writer in writers:
+        records = np.frombuffer(chance.bytes(40 * RECORD.itemsize), RECORD).copy()
+        for name in RECORD.names:
+            records[name][chance.random(len(records)) < 0.6] %= 8
+        writer.chunk(COLLECTIVES, records.tobytes())
+    assert sum(row["count"] for row in rows(report_of(tmp_path / "out", *writers))) == 100
+    for command, form in (("report", "table"), ("export", "parquet"), ("export", "perfetto")):
+        output = str(tmp_path / form)
+        assert main([command, str(tmp_path / "out"), "--format", form, "-o", output]) == 0

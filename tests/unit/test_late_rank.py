@@ -2,6 +2,7 @@
 
 import pytest
 
+from cushim.reports.text.summary import wrap_summary
 from support.collectives import BROADCAST
 from support.lockstep import Lockstep
 from support.synthetic import report_of
@@ -188,3 +189,10 @@ def test_a_process_without_a_rank_goes_by_nccls(tmp_path, watched):
     ]
     assert "Rank 2 is slow" in [each["title"] for each in report["findings"]]
     assert not report["notes"]
+
+
+def test_wraps_summary_names_the_straggler(tmp_path):
+    job = Lockstep(2, jitter=0.05).repeat(planted(data_parallel, 1), 60)
+    for rank, writer in enumerate(job.writers(watched=True)):
+        writer.save(tmp_path, f"{rank}.cushim")
+    assert "Finding: Rank 1 is slow." in wrap_summary([tmp_path], 120)
