@@ -2,5 +2,6 @@
 
 `standstills` finds where a process stood still in its windows. `recorded` reads what watching saw,
 and `killed` adds an end that nobody announced. `job` joins those of all ranks into incidents, in
-the words of `unwatched` where watching gave none.
+the words of `unwatched` where watching gave none. Where NCCL's collectives were recorded,
+`verdict` says from the `trails` who waits for whom, and `judged` makes one incident of each hang.
 """

@@ -16,7 +16,8 @@ class Standstill(TypedDict):
     trains: bool
 
 
-Kind = Literal["fault", "hang", "stall", "killed"]
+Kind = Literal["fault", "hang", "stall", "killed", "mismatch"]
+Cause = Literal["host", "kernel", "died", "missing", "running", "mismatch", "network", "cycle"]
 
 
 class Suspect(TypedDict):
@@ -75,4 +76,5 @@ class ProcessIncident(_Facts):
 class Incident(_Facts):
     processes: list[int]
     culprits: list[int]
+    verdict: Cause | None
     stacks: list[JobStack]

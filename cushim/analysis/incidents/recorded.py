@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from cushim.analysis.base.basis import Basis
+from cushim.analysis.incidents.details import launching_lines, stacks_of, suspect_of
 from cushim.analysis.incidents.killed import killed
-from cushim.analysis.incidents.model import Heard, Kind, ProcessIncident, Stack, Suspect
+from cushim.analysis.incidents.model import Heard, Kind, ProcessIncident
 from cushim.analysis.ledger.ledger import Ledger, whole_ledger
 from cushim.analysis.lines.files import short_place
-from cushim.analysis.names.demangle import kernel_name
 from cushim.recording.events import Event, number, optional_number
 from cushim.recording.tables import Recording
 from cushim.text import long_duration
@@ -40,15 +40,15 @@ def incidents_of(ledger: Ledger) -> list[ProcessIncident]:
 
 def _incident(ledger: Ledger, event: Event, sequels: Mapping[str, list[Event]]) -> ProcessIncident:
     kind = _KINDS[event["kind"]]
-    suspects = [_suspect(each) for each in sequels["suspect"]]
+    suspects = [suspect_of(each) for each in sequels["suspect"]]
     causes = [each for each in suspects if each["what"] != "wait"]
     candidates = list(dict.fromkeys(each["name"] for each in causes))
     certain = number(event, "certain") == 1 and len(candidates) == 1
-    stacks = _stacks(sequels["stack"])
+    stacks = stacks_of(sequels["stack"])
     places = {line for each in causes for line in each["lines"]}
     lines = {short_place(*places)} if certain and len(places) == 1 else set()
     if kind == "stall":
-        lines = _launching_lines(stacks)
+        lines = launching_lines(stacks)
     heard = next(map(_heard, sequels["heard"]), None)
     resumed = bool(sequels["resumed"])
     length = None
@@ -119,59 +119,7 @@ def _until_the_end(recording: Recording, event: Event) -> int:
     return max(length, number(recording.process, "hang_after_ns"))
 
 
-def _suspect(event: Event) -> Suspect:
-    return Suspect(
-        stream=number(event, "stream"),
-        device=optional_number(event, "device"),
-        what=event.get("what", "kernel"),
-        name=kernel_name(event.get("name", "")),
-        mangled=event.get("name", ""),
-        grid=_triple(event.get("grid", "")),
-        block=_triple(event.get("block", "")),
-        later=optional_number(event, "later"),
-        lines=_lines(event, "lines"),
-        own_line=number(event, "own_line") == 1,
-    )
-
-
-def _triple(text: str) -> list[int] | None:
-    words = text.split(",")
-    is_sound = len(words) == 3 and all(each.isdecimal() and len(each) < 20 for each in words)
-    return [int(each) for each in words] if is_sound else None
-
-
-def _lines(event: Event, key: str) -> list[str]:
-    return [line for line in event.get(key, "").split("\n") if line]
-
-
 def _heard(event: Event) -> Heard:
     return Heard(
         call=event.get("call") or "a call", line=short_place(event.get("line", "")) or None
     )
-
-
-def _stacks(events: Sequence[Event]) -> list[Stack]:
-    """Equal stacks come once. Those of launching threads are first, and then the main thread's."""
-    stacks: dict[str, Stack] = {}
-    for event in events:
-        stack = stacks.setdefault(
-            event.get("frames", ""),
-            Stack(
-                threads=0,
-                main=False,
-                launches=False,
-                line=short_place(event.get("line", "")) or None,
-                frames=_lines(event, "frames"),
-            ),
-        )
-        stack["threads"] += 1
-        stack["main"] |= number(event, "main") == 1
-        stack["launches"] |= number(event, "launches") == 1
-    return sorted(stacks.values(), key=lambda each: (not each["launches"], not each["main"]))
-
-
-def _launching_lines(stacks: Sequence[Stack]) -> set[str]:
-    """If several threads launch, the main one is the loop's."""
-    launching = [each for each in stacks if each["launches"] and each["line"]]
-    chosen = [each for each in launching if each["main"]] or launching
-    return {each["line"] or "" for each in chosen}

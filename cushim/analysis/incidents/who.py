@@ -1,8 +1,9 @@
 """How an incident names the processes of a job."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from cushim.analysis.findings.peers import Member, have_own_ranks
+from cushim.analysis.findings.peers import Member
 from cushim.analysis.incidents.model import ProcessIncident, Standstill
 from cushim.analysis.ledger.model import ProxyWarning
 from cushim.analysis.watch.model import Watch
@@ -25,11 +26,22 @@ def on(processes: Sequence[Party], chosen: Sequence[int]) -> str:
 
 
 def named(processes: Sequence[Party], chosen: Sequence[int]) -> str:
-    own, plural = [processes[at] for at in chosen], "s" * (len(chosen) > 1)
     at_work = {at for at, each in enumerate(processes) if has_launched(each)}
-    if have_own_ranks([processes[at] for at in at_work.union(chosen)]):
-        return f"rank{plural} {runs(each['rank'] or 0 for each in own)}"
-    return f"pid{plural} {listed([str(each['pid']) for each in own], _NAMED)}"
+    ranks = {at: rank_of(processes[at]) for at in at_work.union(chosen)}
+    are_distinct = len(set(ranks.values()) - {None}) == len(ranks)
+    own = [ranks[at] or 0 for at in chosen] if are_distinct else None
+    return ranks_or_pids(own, [processes[at]["pid"] for at in chosen])
+
+
+def rank_of(process: Mapping[str, Any]) -> int | None:
+    rank: int | None = process.get("nccl_rank") if process["rank"] is None else process["rank"]
+    return rank
+
+
+def ranks_or_pids(ranks: Sequence[int] | None, pids: Sequence[int]) -> str:
+    if ranks is not None:
+        return f"rank{'s' * (len(ranks) > 1)} {runs(ranks)}"
+    return f"pid{'s' * (len(pids) > 1)} {listed([str(pid) for pid in pids], _NAMED)}"
 
 
 def has_launched(process: Party) -> bool:
