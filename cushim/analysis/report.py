@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 from cushim.analysis.findings.job import job_findings
 from cushim.analysis.findings.peers import rank_notes
@@ -39,11 +40,13 @@ def report_of(inputs: Inputs, processes: list[Process]) -> Report:
             each["kernels"] for each in watches
         ):
             raise CushimError(selection.no_kernel_matches())
+    taken = (cast(dict[str, Any], process).pop("trail") for process in processes)
+    trails = {at: trail for at, trail in enumerate(taken) if trail}
     return Report(
         format=REPORT_FORMAT,
         warnings=inputs.problems,
         notes=[*rank_notes(processes), *sharing_notes(processes)],
-        incidents=job_incidents(processes),
+        incidents=job_incidents(processes, trails),
         findings=job_findings(processes),
         processes=processes,
     )

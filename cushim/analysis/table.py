@@ -15,6 +15,8 @@ from cushim.analysis.findings.words import findings_of, time_split
 from cushim.analysis.incidents.model import ProcessIncident, Standstill
 from cushim.analysis.incidents.recorded import process_incidents
 from cushim.analysis.incidents.standstills import standstills
+from cushim.analysis.incidents.trails import trail_of
+from cushim.analysis.incidents.verdict.model import Trail
 from cushim.analysis.ledger.busy import device_rows
 from cushim.analysis.ledger.ledger import Ledger, window_rows
 from cushim.analysis.ledger.model import DeviceRow, PauseRow, WindowRow
@@ -73,6 +75,7 @@ class Figures(TypedDict):
     standstills: list[Standstill]
     watch: Watch | None
     incidents: list[ProcessIncident]
+    trail: Trail | None  # It is not for the JSON, and `report_of` takes it out.
 
 
 # The JSON's keys and the warnings come in this order.
@@ -97,6 +100,7 @@ ANALYSES = (
     Analysis("standstills", standstills, uses_steps=True),
     Analysis("watch", watch_figures, uses_steps=True),
     Analysis("incidents", process_incidents),
+    Analysis("trail", trail_of),
 )
 
 
