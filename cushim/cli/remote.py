@@ -3,12 +3,18 @@
 import argparse
 import json
 import os
+import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cushim.errors import CushimError, UsageError
 from cushim.launch.remote import Peer, job_of, peers_of, survey, tell
+from cushim.live.part import stem_of
 from cushim.recording.events import number, optional_number
 from cushim.text import clip, counted, printable
+
+if TYPE_CHECKING:
+    from cushim.live.hangs import OpenHang
 
 _STATES = {
     "off": "not measured",
@@ -17,6 +23,7 @@ _STATES = {
     "done": "done",
 }
 _WHO = "A process can be reached once it has initialised CUDA, by its own user on its own host."
+_TOO_LONG = "the recordings are too long to say at once who waits for whom. `cushim top` will."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +42,11 @@ def run(args: argparse.Namespace) -> int:
     peers = _choose(args.pid, one_job=request != "status")
     if request != "status":
         peers = tell([peer.address for peer in peers], request)
+    hangs = _hangs(peers) if request == "status" else []
     if args.json:
-        print(json.dumps([_as_data(peer) for peer in peers], indent=2))
+        print(json.dumps([_as_data(peer) | _part_in(hangs, peer) for peer in peers], indent=2))
     else:
-        print("\n".join(map(_line, peers)))
+        print("\n".join([*map(_line, peers), *map(_verdict, hangs)]))
     if silent := [str(peer.pid) for peer in peers if not peer.status]:
         raise CushimError(
             f"no answer from {', '.join(silent)}. "
@@ -49,6 +57,40 @@ def run(args: argparse.Namespace) -> int:
             "no window opened: the job has had all of its windows. Run it with a higher --repeat."
         )
     return 0
+
+
+def _hangs(peers: Sequence[Peer]) -> list["OpenHang"]:
+    """From the recordings of those that are watched, and of the other ranks beside them."""
+    watched = [peer for peer in peers if "watch" in peer.status and peer.status["recording"]]
+    if not watched:
+        return []
+    from cushim.live.follower import Follower
+    from cushim.live.places import Chosen
+
+    place = Chosen()
+    for peer in watched:
+        place.add(peer.status["recording"], job_of(peer))
+    follower = Follower(place)
+    follower.poll()
+    if follower.anybody_waits or (follower.is_searching and not follower.can_judge):
+        follower.start()
+    if follower.wants_verdict and follower.is_searching and not follower.can_judge:
+        print(f"cushim: {_TOO_LONG}", file=sys.stderr)
+    return follower.hangs
+
+
+def _verdict(hang: "OpenHang") -> str:
+    return "\n".join(["", *map(printable, f"{hang.title}.\n{hang.text}".split("\n"))])
+
+
+def _part_in(hangs: Sequence["OpenHang"], peer: Peer) -> dict[str, object]:
+    stem = stem_of(os.path.abspath(peer.status.get("recording", "")))
+    for hang in hangs:
+        if own := {each for each in hang.processes if each.stem == stem}:
+            culprit = bool(own & hang.culprits)
+            words = f"{hang.title}.\n{hang.text}"
+            return {"verdict": hang.cause, "verdict_text": words, "culprit": culprit}
+    return {"verdict": None, "verdict_text": None, "culprit": False}
 
 
 def _took_part(peer: Peer) -> bool:

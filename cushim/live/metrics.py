@@ -2,7 +2,7 @@
 
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -30,6 +30,7 @@ _METRICS = {
     "last_record_age_seconds": ("gauge", "Time since the process's recording last grew."),
     "incident_open": ("gauge", "1 while the process has an open incident of this kind."),
     "incidents": ("counter", "Incidents of this kind."),
+    "hang_culprit": ("gauge", "1 while other ranks hang because of this process."),
     "step": ("gauge", "The number of the step in progress."),
     "step_duration_seconds": ("summary", "The time from one step's first launch to the next's."),
     "launches": ("counter", "Launches of kernels and graphs."),
@@ -56,7 +57,7 @@ class Metrics:
             name: Metric(f"cushim_{name}", text, kind) for name, (kind, text) in _METRICS.items()
         }
 
-        def add(samples: Iterator[_Sample], shared: dict[str, str]) -> None:
+        def add(samples: Iterable[_Sample], shared: dict[str, str]) -> None:
             for name, suffix, labels, value in samples:
                 family = families[name]
                 family.add_sample(
@@ -64,8 +65,11 @@ class Metrics:
                 )
 
         add(self._of_folder(), {})
+        blamed = {each: hang.cause for hang in self._follower.hangs for each in hang.culprits}
         for process in self._follower.processes:
             labels = _labels(process)
+            if cause := blamed.get(process):
+                add([("hang_culprit", "", {"verdict": cause}, 1)], labels)
             add(_of_process(process), labels)
             if process.state is State.RUNNING and process.seconds.latest:
                 add(self._of_running(process), labels)

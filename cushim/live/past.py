@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from cushim.analysis.incidents.verdict.log import is_of_collectives
 from cushim.live.part import Part
 from cushim.live.process import Process
 from cushim.live.seconds import KEPT_SECONDS
@@ -85,4 +86,19 @@ def search_incidents(process: Process, parts: Sequence[Part], joined_at: int) ->
                 first = _payloads(part, block, ChunkType.SECONDS, 1)
                 if first and first[0] and _END.unpack_from(first[0])[0] < since:
                     return
+                yield True
+
+
+def search_collectives(process: Process, parts: Sequence[Part], joined_at: int) -> Iterator[bool]:
+    """Backwards through the last part, which has all communicators, and then to the last lull."""
+    log = process.log
+    for part in reversed(parts):
+        with suppress(OSError):
+            end = joined_at if part is parts[-1] else part.path.stat().st_size
+            for block in blocks(FILE_HEADER.size, end, backwards=True):
+                if part is not parts[-1] and (log.has_lulls or not log.communicators):
+                    return
+                events = map(parse_event, reversed(_payloads(part, block, ChunkType.EVENT)))
+                for event in filter(is_of_collectives, events):
+                    log.take(event)
                 yield True

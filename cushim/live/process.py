@@ -6,10 +6,12 @@ process lives is told from its file's growth, on our own monotonic clock.
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
-from cushim.live.seconds import Seconds
+from cushim.analysis.incidents.verdict.log import Log, Past, is_of_collectives
+from cushim.analysis.incidents.verdict.model import NOW, Fate, Trail
+from cushim.live.seconds import KEPT_SECONDS, Seconds
 from cushim.recording.events import Event, number, optional_number
 from cushim.recording.scan import read_names
 
@@ -20,12 +22,17 @@ TROUBLE_STAYS = 15 * 60
 # One that exited in good order stays for a last scrape.
 _EXIT_STAYS = 2 * 60
 _KEPT_INCIDENTS = 8
+# The verdict needs the open lull, and when the one before it ended.
+_KEPT_LULLS = 2
 
 
 class State(Enum):
     RUNNING = "running"
     SILENT = "silent"  # killed, crashed, stopped or cut off: the recording does not say which
     EXITED = "exited"
+
+
+_FATES = {State.RUNNING: Fate.ALIVE, State.SILENT: Fate.SILENT, State.EXITED: Fate.EXITED}
 
 
 @dataclass(frozen=True)
@@ -45,10 +52,14 @@ class Process:
         self.pid = number(header, "pid")
         self.rank = optional_number(header, "rank")
         self.command = header.get("command", "")
+        self.stem = ""  # of its files
         self.seconds = Seconds()
         self.gpus: dict[int, Event] = {}
         self.incident_counts: Counter[str] = Counter()
         self.lacks_incidents = False  # an open one may lie in what is still to be read
+        self.log = Log(header, _KEPT_LULLS)
+        self.lacks_collectives = False  # and so may a communicator or a lull
+        self._lost_at_ns: int | None = None
         self._names: dict[int, str] = {}
         self._earlier_names: dict[int, str] = {}
         self._incidents: dict[int, Incident] = {}
@@ -64,6 +75,10 @@ class Process:
         self._looked = now
         if grew:
             self._grew, self._has_grown = now, True
+        lost_at_ns = self._lost_at_ns
+        if lost_at_ns is not None and self.seconds.moved_ns - lost_at_ns > self._hang_after_ns:
+            self.log.forget_lulls()
+            self._lost_at_ns = None
 
     @property
     def silence(self) -> float:
@@ -103,6 +118,9 @@ class Process:
 
     def take_event(self, event: Event, *, is_new: bool = True) -> None:
         """Events that precede those taken so far are not new, and must come newest first."""
+        # The past of collectives has a search of its own.
+        if is_new or not is_of_collectives(event):
+            self.log.take(event)
         key = number(event, "incident")
         match event.get("event"):
             case "exit":
@@ -114,6 +132,8 @@ class Process:
                 self._incidents[key] = Incident(kind, title, text, number(event, "time_ns"))
                 self.incident_counts[kind] += is_new
                 self._forget_oldest()
+            case "lull" if is_new:
+                self._lost_at_ns = None
             case "resumed":
                 self._resumed[key] = number(event, "duration_ns")
 
@@ -125,8 +145,9 @@ class Process:
             self._may_have_resumed.discard(oldest)
 
     def lose_records(self) -> None:
-        """What was lost may have held a `resumed` event."""
+        """What was lost may have held a `resumed` or a `lull_end` event."""
         self._may_have_resumed = set(self._incidents)
+        self._lost_at_ns = self.seconds.latest.get("end") if self.log.is_in_lull else None
 
     def _is_open(self, key: int) -> bool:
         incident = self._incidents[key]
@@ -140,6 +161,20 @@ class Process:
 
     def open_incidents(self) -> list[Incident]:
         return [each for key, each in sorted(self._incidents.items()) if self._is_open(key)]
+
+    @property
+    def stands_still(self) -> bool:
+        """It may have a part in a hang of several ranks."""
+        return self.log.is_in_lull or any(each.kind != "fault" for each in self.open_incidents())
+
+    def trail(self) -> Trail:
+        latest = self.seconds.latest
+        end_ns, still_ns = latest.get("end", 0), latest.get("still_ms", 0) * 10**6
+        step_ns = int(self.seconds.step_ns(KEPT_SECONDS) or 0)
+        past = Past(end_ns, step_ns, lambda time_ns: still_ns if time_ns >= end_ns else None)
+        trail = self.log.trail(_FATES[self.state], past)
+        now_ns = max(end_ns, trail.end_ns) + int(self.silence * 10**9)
+        return replace(trail, anchors={NOW: now_ns})
 
     def last_resumed(self) -> tuple[Incident, int] | None:
         """A hang or stall that ended lately, and how many nanoseconds it lasted."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cushim.live import past
-from cushim.live.part import Part
+from cushim.live.part import Part, stem_of
 from cushim.live.process import Process
 from cushim.live.skim import blocks, chunk_starts
 from cushim.recording.chunks import UnreadableError, Walk
@@ -23,6 +23,7 @@ class Reader:
     def __init__(self, process: Process, parts: Sequence[Part]) -> None:
         """`parts` are in order. Only their last minute is read."""
         self.process = process
+        process.stem = stem_of(parts[-1].path)
         self.problem: str | None = None
         self._damage: str | None = None
         self.part, self._offset = past.where_to_join(parts)
@@ -31,12 +32,13 @@ class Reader:
         joined = [part for part in parts if part.number <= self.part.number]
         self._names: Iterator[bool] | None = None
         self._incidents = past.search_incidents(process, joined, self._offset)
+        self._collectives = past.search_collectives(process, joined, self._offset)
         has_past = len(joined) > 1 or self._offset > FILE_HEADER.size
         if self._offset > FILE_HEADER.size:
             self._names = past.search_names(process, self.part, self._offset)
         if has_past:
             past.read_gpus(process, parts)
-        self.is_searching = has_past
+        self.is_searching = process.lacks_collectives = has_past
         self.read()
         seconds = process.seconds
         process.lacks_incidents = has_past and (
@@ -118,12 +120,14 @@ class Reader:
             self._searched_to = block[1] - CHUNK_HEADER.size
         return False
 
-    def search_past(self) -> bool:
+    def search_past(self, *, for_verdict: bool) -> bool:
         """Reads one block of the past, if anything in it is missed. Returns whether it did."""
         process = self.process
         self.is_searching = True
         if process.lacks_incidents:
             process.lacks_incidents = next(self._incidents, False)
+        elif for_verdict and process.lacks_collectives:
+            process.lacks_collectives = next(self._collectives, False)
         elif self._names and None in map(process.name, process.seconds.names()):
             if not next(self._names, False):
                 self._names = None

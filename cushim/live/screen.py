@@ -11,6 +11,7 @@ from rich.text import Text
 
 from cushim.analysis.names.shorten import shorten
 from cushim.live.follower import Follower
+from cushim.live.hangs import OpenHang
 from cushim.live.kernels import readable, top_kernels
 from cushim.live.process import Incident, Process, State
 from cushim.text import cells, clip, counted, duration, percent, printable
@@ -35,6 +36,7 @@ class _Row:
     process: Process
     incidents: list[Incident]
     step_ns: float | None
+    is_culprit: bool
 
     @property
     def trouble(self) -> str:
@@ -46,9 +48,10 @@ class _Row:
 
 def screen(follower: Follower, console: Console, height: int | None) -> RenderableType:
     """At most `height` lines, or with None everything."""
-    rows = _in_order(follower.processes)
+    hangs = follower.hangs
+    rows = _in_order(follower.processes, {each for hang in hangs for each in hang.culprits})
     room = height or _UNLIMITED
-    top = [_headline(rows), *_incidents(rows, console, room // 3)]
+    top = [_headline(rows), *_incidents(hangs, rows, console, room // 3)]
     notes = [line for note in _notes(follower, rows) for line in _wrapped(note, console, "dim")]
     notes = notes[: room // 5]
     room -= len(top) + len(notes)
@@ -61,8 +64,11 @@ def screen(follower: Follower, console: Console, height: int | None) -> Renderab
     return Group(*top, *table, *kernels, *notes)
 
 
-def _in_order(processes: Sequence[Process]) -> list[_Row]:
-    rows = [_Row(each, each.open_incidents(), each.seconds.step_ns(_PERIOD)) for each in processes]
+def _in_order(processes: Sequence[Process], culprits: set[Process]) -> list[_Row]:
+    rows = [
+        _Row(each, each.open_incidents(), each.seconds.step_ns(_PERIOD), each in culprits)
+        for each in processes
+    ]
     steps = defaultdict(list)
     for row in rows:
         if row.step_ns:
@@ -75,12 +81,13 @@ def _in_order(processes: Sequence[Process]) -> list[_Row]:
         slowness = row.step_ns / usual[process.job] if row.step_ns else 0
         return (
             row.trouble != "fault",
+            not row.is_culprit,
             # When one rank stalls or dies, all the others hang. So the rarer trouble comes first.
             (troubles[row.trouble], row.trouble) if row.trouble else (_UNLIMITED, ""),
             process.state is State.EXITED,
             not (latest and latest["queued"] and latest["still_ms"] >= _STUCK_MS),
             -slowness if slowness >= _SLOW else 0,
-            (process.job, process.rank or 0, process.host, process.pid),
+            (process.job, process.log.rank or 0, process.host, process.pid),
         )
 
     return sorted(rows, key=urgency)
@@ -103,17 +110,30 @@ def _wrapped(text: str, console: Console, style: str = "", indent: int = 0) -> I
             yield Text(" " * indent) + line
 
 
-def _incidents(rows: Sequence[_Row], console: Console, room: int) -> list[Text]:
+def _open(hangs: Sequence[OpenHang], rows: Sequence[_Row]) -> Iterator[tuple[str, str, str]]:
+    """Kinds, titles and texts. A verdict takes the place of its ranks' own hangs and stalls."""
+    yield from ((each.kind, f"{each.kind.upper()}: {each.title}", each.text) for each in hangs)
+    judged = {each for hang in hangs for each in hang.processes}
+    for row in rows:
+        process = row.process
+        who = f"pid {process.pid}" if process.log.rank is None else f"rank {process.log.rank}"
+        for each in row.incidents:
+            if each.kind == "fault" or process not in judged:
+                title = f"{each.kind.upper()} in {who} on {process.host}: {each.title}"
+                yield each.kind, title, each.text
+
+
+def _incidents(
+    hangs: Sequence[OpenHang], rows: Sequence[_Row], console: Console, room: int
+) -> list[Text]:
     """The last that is shown may be cut, and those that find no room are counted."""
-    found = [(row.process, incident) for row in rows for incident in row.incidents]
+    found = list(_open(hangs, rows))
     lines: list[Text] = []
-    for position, (process, incident) in enumerate(found):
-        who = f"pid {process.pid}" if process.rank is None else f"rank {process.rank}"
-        title = f"{incident.kind.upper()} in {who} on {process.host}: {incident.title}"
-        own = [*_wrapped(title, console, "bold red"), *_wrapped(incident.text, console, indent=2)]
+    for position, (_, title, text) in enumerate(found):
+        own = [*_wrapped(title, console, "bold red"), *_wrapped(text, console, indent=2)]
         fit = max(room - len(lines) - (position < len(found) - 1), 0)
         if position and fit < min(len(own), 2):
-            kinds = Counter(printable(each.kind) for _, each in found[position:])
+            kinds = Counter(printable(kind) for kind, _, _ in found[position:])
             rest = ", ".join(counted(count, kind) for kind, count in kinds.items())
             return [*lines, Text(f"Also open: {rest}", "bold red")]
         if len(own) > max(fit, 2):
@@ -137,7 +157,7 @@ def _table(rows: Sequence[_Row], width: int, room: int) -> list[RenderableType]:
     for row, own in zip(shown, texts, strict=True):
         own[host : host + 1] = [_short_host(own[host], host_width)] if has_host else []
         style = {State.SILENT: "yellow", State.EXITED: "dim"}.get(row.process.state)
-        table.add_row(*map(Text, own), style="red" if row.incidents else style)
+        table.add_row(*map(Text, own), style="red" if row.incidents or row.is_culprit else style)
     if shown is rows:
         return [Text(), table]
     more = f"and {len(rows) - len(shown):,} more. Piped into `less`, this lists them all."
@@ -164,7 +184,7 @@ def _cells(row: _Row) -> list[str]:
         if process.seconds.devices():
             moved = "now" if still < 1 else f"{_span(still)} ago"
     return [
-        "-" if process.rank is None else str(process.rank),
+        "-" if process.log.rank is None else str(process.log.rank),
         printable(process.host),
         str(process.pid),
         f"{latest['step']:,}" if latest.get("step") else "-",
@@ -184,7 +204,7 @@ def _state(row: _Row) -> str:
         words.append("exited")
     elif not words and (resumed := process.last_resumed()):
         words.append(f"had a {_span(resumed[1] / 10**9)} {printable(resumed[0].kind)}")
-    return ", ".join(words) or "running"
+    return ", ".join(words or ["running"]) + ", culprit" * row.is_culprit
 
 
 def _span(seconds: float) -> str:

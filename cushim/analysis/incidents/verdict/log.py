@@ -71,6 +71,22 @@ class Log:
                 if len(families) > self._kept:
                     del families[min(families)]
 
+    def forget_lulls(self) -> None:
+        self._lulls.clear()
+
+    @property
+    def rank(self) -> int | None:
+        """In the job, or else in the first of its largest communicators."""
+        rank = optional_number(self._header, "rank")
+        if rank is not None or not self.communicators:
+            return rank
+        communicators = (each for _, each in sorted(self.communicators.items()))
+        return max(communicators, key=lambda each: each.size or 0).rank
+
+    @property
+    def has_lulls(self) -> bool:
+        return any(family["lull"] for family in self._lulls.values())
+
     @property
     def is_in_lull(self) -> bool:
         return bool(self._lulls) and not self._lulls[max(self._lulls)]["lull_end"]
@@ -93,15 +109,11 @@ class Log:
             self._lull(family, next_ns, end_ns, past)
             for family, next_ns in zip(heads, [*nexts, None], strict=False)
         ]
-        communicators = [each for _, each in sorted(self.communicators.items())]
-        rank = optional_number(self._header, "rank")
-        if rank is None and communicators:
-            rank = max(communicators, key=lambda each: each.size or 0).rank
         return Trail(
             pid=number(self._header, "pid"),
-            rank=rank,
+            rank=self.rank,
             watched="watch" in self._header,
-            communicators=communicators,
+            communicators=list(self.communicators.values()),
             lulls=lulls,
             fate=fate,
             fault=fault.get("title", "") if fault else "",
