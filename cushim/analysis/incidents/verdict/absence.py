@@ -46,7 +46,7 @@ _BY_DOING = {
     Doing.HOST: Why.HOST,
     Doing.KERNEL: Why.KERNEL,
     Doing.RUNNING: Why.RUNNING,
-    Doing.UNSEEN_WAIT: Why.UNKNOWN,
+    Doing.UNCLEAR: Why.UNKNOWN,
 }
 
 
@@ -142,7 +142,9 @@ def _due_ns(other: Trail) -> int:
 
 def _without_lull(waiter: Waiter, other: Trail, seat: int, began_ns: int | None) -> Why:
     waited_ns, is_open = waiter.waited_ns, not waiter.lull.ended
-    if is_open and other.fate is Fate.FAULTED:
+    # A live process writes its first second before anybody can have waited for long.
+    never_wrote = not other.end_ns and other.fate is not Fate.ALIVE
+    if is_open and (other.fate is Fate.FAULTED or never_wrote):
         return Why.DIED
     if began_ns is None:
         if other.fate in _GONE and (is_open or not _has_called(other, waiter.operation, seat)):

@@ -103,6 +103,8 @@ class Log:
             # What a failed context seems to be inside means nothing.
             fate, end_ns = Fate.FAULTED, number(fault, "time_ns")
             heads = [each for each in heads if number(each["lull"][0], "time_ns") < end_ns]
+        # A process that worked on at first tells of the same lull again when it stops.
+        heads = list({number(each["lull"][0], "since_ns"): each for each in heads}.values())
         # A lull whose end was lost had ended by the time that the next began.
         nexts = [number(each["lull"][0], "since_ns") for each in heads[1:]]
         lulls = [
@@ -148,9 +150,12 @@ class Log:
         if own:
             doing = _doing_in(own["incident"][0]["kind"], suspects)
         else:
-            still_ns = past.still_at(until_ns if ended_ns is None else seen_ns)
+            judged_ns = until_ns if ended_ns is None else seen_ns
+            still_ns = past.still_at(judged_ns)
             if still_ns is not None and still_ns < min(_MOVING_NS, self._hang_after_ns // 2):
                 doing = Doing.RUNNING
+            elif still_ns is not None and judged_ns - still_ns > seen_ns:
+                doing = Doing.UNCLEAR
             else:
                 doing = Doing.KERNEL if number(head, "busy") else Doing.HOST
         # A standstill that began well into the lull has the later stacks.
@@ -218,4 +223,4 @@ def _doing_in(kind: str, suspects: list[Suspect]) -> Doing:
     if kind == "stall":
         return Doing.HOST
     work = [each for each in suspects if each["what"] != "wait"]
-    return Doing.UNSEEN_WAIT if work and all(map(communicates, work)) else Doing.KERNEL
+    return Doing.UNCLEAR if work and all(map(communicates, work)) else Doing.KERNEL

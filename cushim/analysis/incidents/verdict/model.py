@@ -43,7 +43,7 @@ class Doing(Enum):
     HOST = auto()  # its GPU is idle
     KERNEL = auto()  # its GPU has work, and finishes none
     RUNNING = auto()  # its GPU keeps finishing work
-    UNSEEN_WAIT = auto()  # it stands in one of NCCL's kernels, perhaps of an unrecorded collective
+    UNCLEAR = auto()  # it has only just stopped, or is in a collective that was not recorded
 
 
 class Source(NamedTuple):

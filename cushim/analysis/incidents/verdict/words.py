@@ -167,12 +167,14 @@ def of_network(wait: Wait, hang: Hang, groups: Groups) -> _Words:
     lines = [
         "No rank is absent, and their calls agree. That points to the network, or to NCCL itself."
     ]
+    who = "all ranks"
     if not group.is_sized and not wait.channel.ends:
+        who = "all recorded ranks"
         lines = [
             "No recorded rank is absent, which points to the network. But NCCL before 2.27 does "
             "not tell a communicator's size, so a rank that is not recorded in it may be."
         ]
-    return f"{waiting(wait, hang, groups)}, which all ranks have reached", lines
+    return f"{waiting(wait, hang, groups)}, which {who} have reached", lines
 
 
 def of_missing(wait: Wait, lacking: Sequence[Wait], hang: Hang, groups: Groups) -> _Words:

@@ -1,0 +1,45 @@
+"""The verdict on ranks that really hang, on the fake driver."""
+
+import json
+
+import pytest
+
+from support.lab import wait_for
+from support.nccl import start_ranks
+from support.synthetic import report_of
+
+
+def only_incident(folder):
+    """With the ranks of its culprits."""
+    report = report_of(folder)
+    (incident,) = report["incidents"]
+    return incident, [report["processes"][at]["rank"] for at in incident["culprits"]]
+
+
+def test_status_top_and_report_agree_on_a_dead_rank(lab):
+    runs = start_ranks(lab, 3, 40, "die", 31, watch=1, hang_after="1s")
+
+    def status():
+        run = lab.cushim("status", runs[0].pid, "--json")
+        return json.loads(run.stdout)[0] if run.status == 0 else {}
+
+    try:
+        wait_for(lambda: status().get("verdict"))
+        asked, top = status(), lab.cushim("top", runs[0].output).stdout
+        incident, culprits = only_incident(runs[0].output)
+    finally:
+        for run in runs:
+            run.popen.kill()
+            run.wait()
+    assert (asked["verdict"], incident["verdict"], culprits) == ("died", "died", [1])
+    assert asked["verdict_text"].startswith("Rank 1 ") and "\nKILLED: Rank 1 " in top
+
+
+@pytest.mark.parametrize(
+    ("what", "verdict"), [("sleep", "host"), ("spin", "kernel"), ("mismatch", "mismatch")]
+)
+def test_trouble_that_the_job_got_past_is_one_incident(lab, what, verdict):
+    runs = start_ranks(lab, 3, 40, what, 31, watch=1, hang_after="1s")
+    assert [run.wait().status for run in runs] == [0, 0, 0], runs
+    incident, culprits = only_incident(runs[0].output)
+    assert (incident["verdict"], incident["resumed"], culprits) == (verdict, True, [1])
