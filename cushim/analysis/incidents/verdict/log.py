@@ -76,12 +76,12 @@ class Log:
 
     @property
     def rank(self) -> int | None:
-        """In the job, or else in the first of its largest communicators."""
+        """In the job, or else in its largest communicator, as the report's `nccl_rank` is."""
         rank = optional_number(self._header, "rank")
         if rank is not None or not self.communicators:
             return rank
         communicators = (each for _, each in sorted(self.communicators.items()))
-        return max(communicators, key=lambda each: each.size or 0).rank
+        return max(communicators, key=lambda each: each.size or each.rank + 1).rank
 
     @property
     def has_lulls(self) -> bool:
