@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cushim.recording.events import NUMBER_LIMIT, Window, number, optional_number
-from cushim.recording.format import Function, Kind, Layer
+from cushim.recording.format import COLLECTIVE_IN_WINDOW, Function, Kind, Layer
 from cushim.recording.tables import (
     NO_CALL,
     NO_KERNEL,
@@ -79,7 +79,8 @@ def decode_collectives(
     # Without watching, even one that NCCL announces just after the close was launched before it.
     if watched:
         closes = [NUMBER_LIMIT if each.close_ns is None else each.close_ns for each in windows]
-        window[bounded["time"] > np.array([*closes, -1], np.int64)[window]] = NO_WINDOW
+        is_late = bounded["time"] > np.array([*closes, -1], np.int64)[window]
+        window[is_late & (records["flags"] & COLLECTIVE_IN_WINDOW == 0)] = NO_WINDOW
     return Collectives(
         **bounded,
         **{name: name_of(records[name]) for name in _NAMES},

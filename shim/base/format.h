@@ -203,7 +203,8 @@ enum function {
 
 /* The flags of a collective. */
 enum {
-    COLLECTIVE_IN_ORDER = 1, /* It has an `order`, and if it is a send or receive a `sequence`. */
+    COLLECTIVE_IN_ORDER = 1,  /* It has an `order`, and if it is a send or receive a `sequence`. */
+    COLLECTIVE_IN_WINDOW = 2, /* The process is watched, and a window admitted its launch. */
 };
 
 /* While watching, each doubling of `order` beyond this many gets as many records, in such bursts.

@@ -81,7 +81,8 @@ def test_a_hang_gets_its_verdict_in_time(gpu, size, what, verdict):
     assert run.popen.poll() is None, run
     deadline = float(began.read_text()) + HANG_AFTER + 5
     time.sleep(max(deadline - 2.5 - time.time(), 0))
-    asked = [gpu.cushim(*words, wait=False) for words in [("status", run.pid), ("top", run.output)]]
+    questions = [("status", "--json", run.pid), ("top", run.output)]
+    asked = [gpu.cushim(*words, wait=False) for words in questions]
     report = report_of(run.output)
     late = time.time() - deadline
     shown = [each.wait().stdout for each in asked]
@@ -91,8 +92,8 @@ def test_a_hang_gets_its_verdict_in_time(gpu, size, what, verdict):
     assert (incident["verdict"], late <= 0) == (verdict, True)
     assert culprits == ([0, 1] if (what, size) == ("mismatch", 2) else [1])
     assert what != "sleep" or "time.sleep(25)" in incident["text"]
-    for text in shown:
-        assert incident["title"].lower().split()[:5] == FIRST_WORDS(text)
+    assert {each["verdict"] for each in json.loads(shown[0])} == {verdict}
+    assert " ".join(incident["title"].split()[:4]) in shown[1]
 
 
 @pytest.mark.timing
@@ -102,4 +103,4 @@ def test_a_late_rank_is_named_with_its_delay(gpu, size):
     print(run.stderr)
     (finding,) = [each for each in run.report["findings"] if each["kind"] == "slow_rank"]
     assert (finding["title"], run.report["incidents"]) == ("Rank 1 is slow", [])
-    assert DELAY(finding) == pytest.approx(30e6, rel=0.2)
+    assert finding["evidence"]["delay_ns"] == pytest.approx(30e6, rel=0.2)

@@ -1,10 +1,11 @@
 """An incident has the Python lines and stacks, on each interpreter."""
 
 import textwrap
+import zlib
 
 import pytest
 
-from support.python_stacks import HERE, SUPPORTED, interpreter, variables
+from support.python_stacks import HERE, SUPPORTED, interpreter, recording_of, variables
 
 PRELUDE = f"""\
 import sys; sys.path.append({str(HERE)!r}); from common import *; library.begin()
@@ -85,6 +86,8 @@ def test_a_stall_shows_where_the_host_stands(lab, python):
     run, at = watch(lab, python, text)
     (stall,) = run.report["incidents"]
     assert (stall["kind"], stall["line"]) == ("stall", at["late"])
+    (stack,) = recording_of(run.output).events_of("stack")
+    assert int(stack["source_sum"]) == zlib.crc32((lab.folder / "train.py").read_bytes())
 
 
 def test_a_notebook_that_has_trained_and_waits_for_its_user_has_not_stalled(lab):

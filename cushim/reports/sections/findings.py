@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cushim.analysis.findings.late_rank import SLOW_RANK
 from cushim.analysis.findings.model import Finding, JobFinding
+from cushim.analysis.findings.slower import SLOWER_STEPS
 from cushim.analysis.findings.words import PAUSES
 from cushim.analysis.ledger.model import shown_rank
 from cushim.analysis.model import Process, Report
@@ -31,7 +32,8 @@ def headline(report: Report, finding: JobFinding) -> str:
 
 
 def saving(finding: Finding) -> str:
-    when = " of a mean step" if finding["per_step"] else ""
+    step = "each slower step" if finding["kind"] == SLOWER_STEPS else "a mean step"
+    when = f" of {step}" if finding["per_step"] else ""
     return f"up to {duration(finding['saving_ns'])}{when} ({percent(finding['saving_share'])})"
 
 

@@ -11,8 +11,8 @@
     EACH(2)                                                                                        \
     EACH(3)                                                                                        \
     EACH(4)                                                                                        \
-    EACH(5) EACH(6) EACH(7) EACH(8) EACH(9) EACH(10) EACH(11) EACH(12) EACH(13) EACH(14) EACH(15)  \
-        EACH(16)
+    EACH(5)                                                                                        \
+    EACH(6) EACH(7) EACH(8) EACH(9) EACH(10) EACH(11) EACH(12) EACH(13) EACH(14) EACH(15) EACH(16)
 
 /* The types of events, which are also the bits of NCCL's mask. */
 enum {

@@ -79,7 +79,7 @@ void communicator_count_in(struct communicator *communicator,
         communicator->next_sequence[function] = record->sequence + 1;
     }
     record->communicator = (uint16_t)(communicator - communicators + 1);
-    record->flags = communicator->is_in_order ? COLLECTIVE_IN_ORDER : 0;
+    record->flags |= communicator->is_in_order ? COLLECTIVE_IN_ORDER : 0;
 }
 
 void communicator_end(struct communicator *communicator)

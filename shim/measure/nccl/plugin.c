@@ -136,10 +136,10 @@ static void take(struct communicator *communicator, const void *description)
                    .bytes = nccl_bytes_of(&operation),
                    .peer = operation.peer,
                    .thread = thread->id,
-                   .function = operation.function},
+                   .function = operation.function,
+                   .flags = thread->last_launch.is_in_window ? COLLECTIVE_IN_WINDOW : 0},
         .stream = thread->last_launch.stream,
         .number = thread->last_launch.number,
-        .is_in_window = thread->last_launch.is_in_window,
     };
     communicator_count_in(communicator, &operation, &collective.record);
     copy_name(collective.datatype, operation.datatype);

@@ -48,7 +48,7 @@ static void send_if_chosen(const struct collective *collective)
     uint32_t place = record->flags & COLLECTIVE_IN_ORDER ? record->order : record->sequence;
     uint32_t doubled = place / COLLECTIVES_KEPT;
     uint32_t one_in = doubled ? UINT32_C(1) << (31 - __builtin_clz(doubled)) : 1;
-    if (collective->is_in_window || place / COLLECTIVES_BURST % one_in == 0) {
+    if (record->flags & COLLECTIVE_IN_WINDOW || place / COLLECTIVES_BURST % one_in == 0) {
         send(collective);
     }
 }

@@ -15,7 +15,6 @@ struct collective {
     /* These are of its launch, while watching. */
     const struct stream *stream;
     uint64_t number;
-    bool is_in_window;
 };
 
 /* On the launching thread. It never waits. */

@@ -19,15 +19,11 @@ static uint32_t frame_id(struct frame *frame)
         return frame ? frame->id : 0;
     }
     struct source *source = frame->source;
-    if (source && !source->summed) {
-        source->summed = true;
-        source->sum = python_source_sum(source->path);
-    }
     struct frame_record record = {.line = frame->line, .mark = frame->mark};
     record.caller = frame_id(frame->caller);
     record.file = encode_name(source ? source->path : NULL);
     record.function = encode_name(frame->function);
-    record.source_sum = source ? source->sum : 0;
+    record.source_sum = source ? python_source_sum(source) : 0;
     record.id = frame->id = ++frame_count;
     encode_put(CHUNK_FRAMES, (struct chunk_key){0}, &record, sizeof record);
     return record.id;

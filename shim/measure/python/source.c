@@ -86,7 +86,7 @@ static uint32_t crc32_of(int file)
     return size < 0 ? 0 : ~sum;
 }
 
-uint32_t python_source_sum(const char *path)
+static uint32_t sum_of(const char *path)
 {
     /* A relative path may mean another file by now, and to open a pipe or device disturbs it. */
     struct stat status;
@@ -101,4 +101,13 @@ uint32_t python_source_sum(const char *path)
     bool unchanged = fstat(file, &status) == 0 && nanoseconds(status.st_ctim) <= began_at();
     close(file);
     return unchanged ? sum : 0;
+}
+
+uint32_t python_source_sum(struct source *source)
+{
+    if (!source->summed) {
+        source->summed = true;
+        source->sum = sum_of(source->path);
+    }
+    return source->sum;
 }

@@ -6,9 +6,9 @@
 
 struct source {
     const char *path;
-    /* Only the writer uses the rest. */
+    /* Only the writer sets these; see source.h. */
     bool summed;
-    uint32_t sum;
+    _Atomic uint32_t sum;
 };
 
 /* A stack is known by its innermost frame. */

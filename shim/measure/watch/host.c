@@ -89,7 +89,9 @@ static void record_stack(struct field of, const struct thread_stack *stack, bool
     char line[PATH_MAX] = "";
     const struct frame *innermost = python_line_in(stack->frames);
     *frames = '\0';
+    uint32_t sum = 0;
     if (python_is_users(innermost)) {
+        sum = innermost->source->sum;
         incident_add_line(line, sizeof line, innermost, true);
     }
     for (const struct frame *frame = stack->frames; frame; frame = frame->caller) {
@@ -101,7 +103,8 @@ static void record_stack(struct field of, const struct thread_stack *stack, bool
         }
     }
     EVENT("stack", of, NUMBER("main", is_main), NUMBER("launches", launches),
-          TEXT(*line ? "line" : NULL, line), TEXT("frames", frames));
+          TEXT(*line ? "line" : NULL, line), NUMBER(sum ? "source_sum" : NULL, sum),
+          TEXT("frames", frames));
 }
 
 void host_record_stacks(const char *key, uint32_t number, char *printed, size_t size)

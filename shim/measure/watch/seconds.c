@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "measure/python/owner.h"
+#include "measure/python/source.h"
 #include "measure/python/threads.h"
 #include "measure/steps/steps.h"
 #include "measure/watch/board.h"
@@ -24,7 +25,7 @@ struct second_item {
     struct second_record record;
     const char *names[SECOND_ROWS];
     const char *stands_at;
-    const struct source *source;
+    struct source *source;
     uint32_t line;
 };
 
@@ -239,6 +240,7 @@ void seconds_encode(const struct item *item)
         char line[PATH_MAX + 16] = "";
         append(line, sizeof line, "%s:%u", second->source->path, second->line);
         record.line = encode_name(line);
+        python_source_sum(second->source); /* for a stack, should the program stop in this file */
     }
     encode_put(CHUNK_SECONDS, (struct chunk_key){0}, &record, sizeof record);
 }

@@ -37,7 +37,7 @@ def start_ranks():
         )
         for rank in range(SIZE)
     ]
-    sys.exit(any([rank.wait() for rank in ranks]))
+    sys.exit(max(abs(rank.wait()) for rank in ranks))
 
 
 def bare(rank):
