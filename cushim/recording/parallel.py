@@ -32,7 +32,8 @@ def ahead(items: Iterable[_First]) -> Iterator[_First]:
         return list(islice(remaining, 1))
 
     with ThreadPoolExecutor(1) as pool:
-        coming = _begin(pool, make)
+        # The caller has nothing to do until the first item, and for no items no thread starts.
+        coming: Callable[[], list[_First]] = make
         while made := coming():
             coming = _begin(pool, make)
             yield made[0]
