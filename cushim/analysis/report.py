@@ -14,13 +14,17 @@ from cushim.analysis.selection import EVERYTHING, Selection
 from cushim.errors import CushimError
 from cushim.progress import SILENT, Progress
 from cushim.recording.tables import Recording
+from cushim.workers.choice import ALONE, Workers
 
 
 def build_report(
-    paths: Sequence[Path], selection: Selection = EVERYTHING, progress: Progress = SILENT
+    paths: Sequence[Path],
+    selection: Selection = EVERYTHING,
+    progress: Progress = SILENT,
+    workers: Workers = ALONE,
 ) -> Report:
     """Keeps one recording in memory at a time. Raises `CushimError` if none can be read."""
-    inputs = Inputs(paths, selection, progress)
+    inputs = Inputs(paths, selection, progress, workers)
     return report_of(inputs, inputs.map(_summarise))
 
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -37,17 +38,15 @@ class Measured:
 
 
 def measure(inputs: Inputs) -> list[Measured]:
-    def one(recording: Recording) -> Measured:
-        analysed = analyse(recording)
-        timed = analysed.steps
-        per_step = _per_step(recording, timed, inputs.selection) if timed else None
-        totals = _totals(analysed.process, inputs.selection)
-        return Measured(
-            analysed.process, totals, per_step, sampled_figures(recording, inputs.selection)
-        )
-
     _refuse_several_runs(inputs)
-    return inputs.map(one)
+    return inputs.map(partial(_measure_one, inputs.selection))
+
+
+def _measure_one(selection: Selection, recording: Recording) -> Measured:
+    analysed = analyse(recording)
+    per_step = _per_step(recording, analysed.steps, selection) if analysed.steps else None
+    totals = _totals(analysed.process, selection)
+    return Measured(analysed.process, totals, per_step, sampled_figures(recording, selection))
 
 
 def _refuse_several_runs(inputs: Inputs) -> None:

@@ -89,14 +89,18 @@ def _read(inputs: Inputs, names: Names) -> tuple[Report, dict[int, dict[str, Any
         return analysed.process
 
     few = len(inputs.sources) == count
-    report = report_of(inputs, inputs.map(with_detail if few else lambda r: analyse(r).process))
+    report = report_of(inputs, inputs.map(with_detail if few else _summarise, here=few))
     files = {at: report["processes"][at]["files"][-1] for at in _most_telling(report, count)}
     if not few:
         # Which ranks are slow is known only now, so those are read once more.
         wanted = set(files.values())
         inputs.sources = [s for s in inputs.sources if as_text(s.parts[-1].path) in wanted]
-        inputs.map(with_detail)
+        inputs.map(with_detail, here=True)
     return report, {at: details_of[file] for at, file in files.items() if file in details_of}
+
+
+def _summarise(recording: Recording) -> Process:
+    return analyse(recording).process
 
 
 def _most_telling(report: Report, count: int) -> list[int]:
