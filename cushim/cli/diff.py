@@ -13,8 +13,10 @@ from cushim.cli.filters import (
     TABLE_ROWS,
     add_filters,
     add_text_output,
+    add_workers,
     selection_of,
     table_size,
+    workers_of,
 )
 from cushim.errors import CushimError, UsageError
 from cushim.memory import explained
@@ -60,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Times are then also compared, and gated, per unit of work",
     )
     add_filters(parser, f"rows per table, 0 for all (default: {TABLE_ROWS}; all in JSON)")
+    add_workers(parser)
 
 
 def _share(text: str) -> float:
@@ -124,7 +127,9 @@ def _compare(args: argparse.Namespace) -> "Diff":
     from cushim.analysis.inputs import Inputs
     from cushim.reports.diff.compare import compare
 
-    selection = selection_of(args)
+    selection, workers = selection_of(args), workers_of(args)
     with Progress() as progress:
-        before, after = (Inputs([path], selection, progress) for path in (args.before, args.after))
+        before, after = (
+            Inputs([path], selection, progress, workers) for path in (args.before, args.after)
+        )
         return compare(before, after, args.work)

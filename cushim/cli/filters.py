@@ -1,6 +1,7 @@
 """The options and helpers that `report`, `export` and `diff` share."""
 
 import argparse
+import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from cushim.text import printable
 
 if TYPE_CHECKING:
     from cushim.analysis.selection import Selection
+    from cushim.workers.choice import Workers
 
 TABLE_ROWS = 20
 RECORD_LESS = "record less, with --stop step:20 or --max-size"
@@ -62,6 +64,43 @@ def _count(text: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of rows; use 0 for all")
     return int(text)
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("large jobs").add_mutually_exclusive_group()
+    group.add_argument(
+        "-j",
+        "--jobs",
+        metavar="N",
+        type=_jobs,
+        help="analyse up to N recordings at once, as memory allows "
+        "(default: one for each core, if the work is long)",
+    )
+    group.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        type=_address,
+        help="analyse them on the Dask cluster at tcp://HOST:PORT, which sees the same files",
+    )
+
+
+def _jobs(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18 or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of processes; use 1 or more")
+    return int(text)
+
+
+def _address(text: str) -> str:
+    # Without an address, Dask would start a cluster of its own.
+    if not re.fullmatch(r"\S+:\d{1,5}(/\S*)?", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} is no address; write it as tcp://HOST:PORT")
+    return text
+
+
+def workers_of(args: argparse.Namespace) -> "Workers":
+    from cushim.workers.choice import Workers
+
+    return Workers(args.jobs, args.scheduler)
 
 
 def selection_of(args: argparse.Namespace) -> "Selection":

@@ -10,9 +10,11 @@ from cushim.cli.filters import (
     add_filters,
     add_paths,
     add_text_output,
+    add_workers,
     selection_of,
     table_size,
     warn,
+    workers_of,
 )
 from cushim.errors import UsageError
 from cushim.memory import explained
@@ -35,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_text_output(parser)
     add_filters(parser, f"rows per table, 0 for all (default: {TABLE_ROWS} in a table, else all)")
+    add_workers(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,15 +53,16 @@ def _run(args: argparse.Namespace) -> int:
     args.format = args.format or _BY_SUFFIX.get(args.output.suffix.lower(), "table")
     if args.format == "html" and args.output == STDOUT and sys.stdout and sys.stdout.isatty():
         raise UsageError("the page is megabytes of HTML; write it to a file with -o report.html")
-    selection = selection_of(args)
+    selection, workers = selection_of(args), workers_of(args)
     with Progress() as progress:
         if args.format == "html":
             from cushim.reports.page.render import render_page
 
-            inputs = Inputs(args.paths, selection, progress)
+            inputs = Inputs(args.paths, selection, progress, workers)
             text, warnings = render_page(inputs, args.top or None), inputs.problems
         else:
-            text, warnings = _render(build_report(args.paths, selection, progress), args)
+            report = build_report(args.paths, selection, progress, workers)
+            text, warnings = _render(report, args)
     warn(warnings)
     write_text(text, args.output)
     return 0
