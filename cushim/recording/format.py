@@ -37,6 +37,7 @@ class ChunkType(IntEnum):
     STACK_CALLS = _FORMAT["CHUNK_STACK_CALLS"]
     SAMPLES = _FORMAT["CHUNK_SAMPLES"]
     SECONDS = _FORMAT["CHUNK_SECONDS"]
+    COLLECTIVES = _FORMAT["CHUNK_COLLECTIVES"]
 
 
 class Kind(IntEnum):
@@ -63,6 +64,22 @@ class Mark(IntEnum):
     CUT = _FORMAT["FRAME_CUT"]
 
 
+class Function(IntEnum):
+    """What a collective does. Reports and exports show these names in lower case."""
+
+    BROADCAST = _FORMAT["FUNCTION_BROADCAST"]
+    REDUCE = _FORMAT["FUNCTION_REDUCE"]
+    ALL_GATHER = _FORMAT["FUNCTION_ALL_GATHER"]
+    REDUCE_SCATTER = _FORMAT["FUNCTION_REDUCE_SCATTER"]
+    ALL_REDUCE = _FORMAT["FUNCTION_ALL_REDUCE"]
+    SEND_RECEIVE = _FORMAT["FUNCTION_SEND_RECEIVE"]
+    SEND = _FORMAT["FUNCTION_SEND"]
+    RECEIVE = _FORMAT["FUNCTION_RECEIVE"]
+    OTHER = _FORMAT["FUNCTION_OTHER"]
+
+
+COLLECTIVE_IN_ORDER = _FORMAT["COLLECTIVE_IN_ORDER"]
+COLLECTIVES_KEPT = _FORMAT["COLLECTIVES_KEPT"]
 CALL_CAPTURED = _FORMAT["CALL_CAPTURED"]
 CALL_TIMED = _FORMAT["CALL_TIMED"]
 CALL_BEGINS_STEP = _FORMAT["CALL_BEGINS_STEP"]
@@ -128,6 +145,15 @@ RECORDS: dict[int, list[tuple[str, str]]] = {
     ChunkType.SECONDS: [
         *SECOND_FIGURES,
         *((f"{field}_{row}", code) for row in range(SECOND_ROWS) for field, code in SECOND_ROW),
+    ],
+    ChunkType.COLLECTIVES: [
+        *((field, "<u8") for field in ("time", "began", "ended", "bytes")),
+        *((field, "<u4") for field in ("sequence", "order")),
+        ("peer", "<i4"),
+        *((field, "<u4") for field in ("thread", "datatype", "algorithm", "protocol")),
+        ("communicator", "<u2"),
+        ("function", "<u1"),
+        ("flags", "<u1"),
     ],
     # Their size depends on the number of metrics; counters.py takes them apart.
     ChunkType.SAMPLES: [("word", "<u8")],

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from cushim.recording import format as fmt
 from cushim.recording.chunks import UnreadableError
+from cushim.recording.collectives import decode_collectives, tied
 from cushim.recording.counters import load_samples
 from cushim.recording.definitions import Definitions, position_type
 from cushim.recording.events import NUMBER_LIMIT, Window, number, windows_of
@@ -16,8 +18,8 @@ from cushim.recording.parallel import ahead
 from cushim.recording.scan import Batch, Records, Scan, load, record_count, scan
 from cushim.recording.seconds import decode_seconds
 from cushim.recording.select import rows_of
-from cushim.recording.tables import Calls, Column, Copies, Kernels, Ranges, Recording
-from cushim.recording.ties import NO_WINDOW, Ties, keys_of
+from cushim.recording.tables import NO_WINDOW, Calls, Column, Copies, Kernels, Ranges, Recording
+from cushim.recording.ties import Ties, keys_of
 
 _Columns = dict[str, Column]
 _COPY_TYPES = {"bytes": np.uint64, "kind": np.uint8, "source": np.uint8, "destination": np.uint8}
@@ -46,12 +48,18 @@ class Reader:
         self._process = found.parts[0].process
         self._first_whole_window = max(number(self._process, "first_whole_window"), 1)
         first = max(self._first_whole_window, found.first_window)
-        self._windows = windows_of(found.events, first)
+        self.windows = windows_of(found.events, first)
         self.definitions = Definitions(found)
         self._seconds = decode_seconds(found.seconds, self.definitions.name_of)
         self._last_second = rows_of(self._seconds, np.flatnonzero(self._seconds.duration)[-1:])
+        self.collectives = decode_collectives(
+            load(fmt.ChunkType.COLLECTIVES, found.chunks[fmt.ChunkType.COLLECTIVES]),
+            self.definitions.name_of,
+            self.windows,
+            watched=bool(self._process.get("watch") or len(self._seconds)),
+        )
 
-        numbers = {window.number for window in self._windows}
+        numbers = {window.number for window in self.windows}
         chunks = found.chunks[fmt.ChunkType.CALLS] + found.chunks[fmt.ChunkType.STACK_CALLS]
         self.admitted = [chunk for chunk in chunks if chunk.window in numbers]
         self.others = [chunk for chunk in chunks if chunk.window not in numbers]
@@ -77,7 +85,7 @@ class Reader:
             threads,
         )
         recording.samples.update(load_samples(self.found))
-        return recording
+        return replace(recording, collectives=tied(self.collectives, recording))
 
     def threads(self, of_ranges: set[int]) -> list[int]:
         return sorted({chunk.thread for chunk in self.admitted} | of_ranges)
@@ -86,7 +94,7 @@ class Reader:
         """Ranges carry no window, so those of dropped windows are known by their time."""
         if self._first_whole_window == 1:
             return records
-        windows = self._windows
+        windows = self.windows
         return records[times(records["end"]) >= windows[0].open_ns] if windows else records[:0]
 
     def ranges(self, records: Column, threads: Sequence[int]) -> Ranges:
@@ -109,8 +117,8 @@ class Reader:
         ranges: Ranges,
         threads: list[int],
     ) -> Recording:
-        """The first `admitted` calls are those of a window. The result has no samples."""
-        definitions, windows = self.definitions, self._windows
+        """The first `admitted` calls are those of a window. It reads no samples or collectives."""
+        definitions, windows = self.definitions, self.windows
         calls, keys = _calls(call_records, definitions, windows, threads)
         ties = Ties(Calls(**calls), keys, admitted, definitions.entry_points, windows)
         shared = {"call": ties.call_type, "window": position_type(len(windows))}

@@ -6,11 +6,22 @@ from typing import TypeVar
 
 import numpy as np
 
+from cushim.recording.collectives import with_calls
 from cushim.recording.events import NUMBER_LIMIT, Window
 from cushim.recording.format import Kind
-from cushim.recording.tables import NO_CALL, Calls, Column, Ranges, Recording, Seconds, Work
+from cushim.recording.tables import (
+    NO_CALL,
+    NO_WINDOW,
+    Calls,
+    Collectives,
+    Column,
+    Ranges,
+    Recording,
+    Seconds,
+    Work,
+)
 
-_Table = TypeVar("_Table", bound=Calls | Work | Ranges | Seconds)
+_Table = TypeVar("_Table", bound=Calls | Work | Ranges | Seconds | Collectives)
 _WORK_TABLES = ("kernels", "copies", "unfinished_kernels", "unfinished_copies")
 
 
@@ -19,19 +30,21 @@ def rows_of(table: _Table, rows: Column | slice) -> _Table:
 
 
 def without_records(recording: Recording) -> Recording:
-    """Keeps the events, windows, definitions and seconds, but no call, work, range or sample."""
+    """Keeps the events, windows, definitions and seconds, and no other record."""
     tables = {
         name: rows_of(getattr(recording, name), slice(0))
-        for name in (*_WORK_TABLES, "calls", "ranges")
+        for name in (*_WORK_TABLES, "calls", "ranges", "collectives")
     }
     return replace(recording, samples={}, **tables)
 
 
 def within_windows(recording: Recording, numbers: Container[int]) -> Recording:
-    """As `only_windows`, and of the seconds only those that overlap the chosen windows."""
+    """As `only_windows`, and of what was watched only that which overlaps the chosen windows."""
     chosen = only_windows(recording, numbers)
     return replace(
-        chosen, seconds=rows_of(chosen.seconds, _overlap(chosen.seconds, chosen.windows))
+        chosen,
+        seconds=rows_of(chosen.seconds, _overlap(chosen.seconds, chosen.windows)),
+        collectives=rows_of(chosen.collectives, chosen.collectives.window != NO_WINDOW),
     )
 
 
@@ -63,6 +76,12 @@ def only_windows(recording: Recording, numbers: Container[int]) -> Recording:
         for key, own in recording.samples.items()
     }
 
+    # NO_WINDOW is -1, and lands in the spare last element.
+    collectives = recording.collectives
+    collectives = rows_of(collectives, np.append(kept, True)[collectives.window])
+    moved = np.append(np.cumsum(kept) - 1, NO_WINDOW)[collectives.window]
+    tables["collectives"] = replace(collectives, window=moved)
+
     ranges = rows_of(recording.ranges, _overlap(recording.ranges, windows))
     chosen = replace(recording, windows=windows, ranges=ranges, samples=samples, **tables)
     chosen = _only_calls(chosen, kept[recording.calls.window])
@@ -93,6 +112,9 @@ def only_span(recording: Recording, first_ns: int, end_ns: int) -> Recording:
         work = getattr(recording, name)
         loose = (work.call == NO_CALL) & (work.start >= first_ns) & (work.start < end_ns)
         tables[name] = rows_of(work, kept[work.call] | loose)
+    own = recording.collectives
+    loose = (own.call == NO_CALL) & (own.time >= first_ns) & (own.time < end_ns)
+    tables["collectives"] = rows_of(own, kept[own.call] | loose)
     return _only_calls(replace(recording, **tables), kept[:-1])
 
 
@@ -106,4 +128,6 @@ def _only_calls(recording: Recording, kept: Column) -> Recording:
     for name in _WORK_TABLES:
         work = getattr(recording, name)
         tables[name] = replace(work, call=row[work.call])
+    own = rows_of(recording.collectives, np.append(kept, True)[recording.collectives.call])
+    tables["collectives"] = with_calls(own, row[own.call], tables["kernels"])
     return replace(recording, calls=rows_of(recording.calls, kept), **tables)

@@ -14,14 +14,20 @@ import numpy as np
 
 from cushim.recording import format as fmt
 from cushim.recording.chunks import Chunk
+from cushim.recording.collectives import Launches, last_launches, launches_a_kernel, tied
 from cushim.recording.counters import sample_batches
 from cushim.recording.events import NUMBER_LIMIT
 from cushim.recording.find import Source
 from cushim.recording.parallel import ahead
 from cushim.recording.read import Reader, reading, times, unpack
 from cushim.recording.scan import Batch, Records, batches, load, scan
-from cushim.recording.select import only_span, only_windows, within_windows, without_records
-from cushim.recording.tables import Column, Recording
+from cushim.recording.select import (
+    only_span,
+    rows_of,
+    within_windows,
+    without_records,
+)
+from cushim.recording.tables import NO_CALL, NO_WINDOW, Column, Recording
 from cushim.recording.ties import keys_of
 
 # A recording with more bytes of records than this is read in slabs of about so many records.
@@ -99,6 +105,19 @@ def _records(picked: Sequence[Batch]) -> Records:
     return Records(sum(len(batch.records) for batch in picked), picked)
 
 
+def _launch_times(reader: Reader, calls: Batch, entries: Column) -> Column:
+    """For each collective, when the last of these calls began that can be its launch, or -1."""
+    position_of = {window.number: position for position, window in enumerate(reader.windows)}
+    rows = launches_a_kernel(reader.definitions.entry_points)[entries]
+    launches = Launches(
+        times(calls.records["start"])[rows],
+        calls.per_record([chunk.thread for chunk in calls.chunks])[rows],
+        calls.per_record([position_of.get(each.window, NO_WINDOW) for each in calls.chunks])[rows],
+    )
+    found: Column = np.append(launches.start, NO_CALL)[last_launches(reader.collectives, launches)]
+    return found
+
+
 class Slabs:
     """Every slab has all the windows, names, threads and damage.
 
@@ -109,10 +128,13 @@ class Slabs:
         self._source, self._reader, self._windows = source, reader, windows
         definitions, chunks = reader.definitions, reader.found.chunks
         threads: set[int] = set()
+        launched = np.full(len(reader.collectives), -1)
 
         # Ids are looked up here so that each record that uses an undefined one counts once.
         def visit_calls(batch: Batch) -> None:
-            definitions.entry_of(unpack(batch.records)[1])
+            entries = definitions.entry_of(unpack(batch.records)[1])
+            if len(launched):
+                np.maximum(launched, _launch_times(reader, batch, entries), out=launched)
             if batch.chunks[0].type == fmt.ChunkType.STACK_CALLS:
                 definitions.frame_of(batch.records["stack"])
 
@@ -133,6 +155,8 @@ class Slabs:
         )
         self._admitted, self._others, self._kernels, self._copies, self._ranges = indexes
         self._threads = reader.threads(threads)
+        # A collective goes into the slab of its launch.
+        self._collective_times = np.where(launched < 0, reader.collectives.time, launched)
         self.unfiltered = self._decode([], [], [], [], [])
         self.empty = within_windows(self.unfiltered, windows) if windows else self.unfiltered
 
@@ -188,6 +212,8 @@ class Slabs:
         admitted, others = (list(each.pick(span, keys)) for each in (self._admitted, self._others))
         slab = self._decode(admitted, others, kernels, copies, list(self._ranges.pick(span)))
         del admitted, others, kernels, copies, picked
+        here = (self._collective_times >= span[0]) & (self._collective_times < span[1])
+        slab = replace(slab, collectives=tied(rows_of(self._reader.collectives, here), slab))
         return self._chosen(only_span(replace(slab, damage=self.unfiltered.damage), *span))
 
     def _decode(
@@ -210,7 +236,7 @@ class Slabs:
         )
 
     def _chosen(self, recording: Recording) -> Recording:
-        return only_windows(recording, self._windows) if self._windows else recording
+        return within_windows(recording, self._windows) if self._windows else recording
 
 
 class OneSlab:

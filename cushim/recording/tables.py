@@ -18,6 +18,8 @@ from cushim.recording.format import SECOND_ROWS, Kind, Layer
 Column = NDArray[Any]
 
 NO_CALL = -1
+NO_KERNEL = -1
+NO_WINDOW = -1
 # These are the first two rows of `Recording.frames`.
 NO_STACK = 0
 UNDEFINED_STACK = 1
@@ -145,6 +147,36 @@ def _no_seconds() -> Seconds:
 
 
 @dataclass(frozen=True)
+class Collectives:
+    """In order of time. "Collectives" in docs/format.md has the fields."""
+
+    time: Column
+    began: Column
+    ended: Column
+    bytes: Column
+    sequence: Column
+    order: Column
+    peer: Column
+    thread: Column  # the Linux thread id, since it may have no call in a window
+    datatype: Column  # in Recording.names
+    algorithm: Column  # in Recording.names
+    protocol: Column  # in Recording.names
+    communicator: Column  # a key of `collectives.communicators_of`
+    function: Column  # a format.Function
+    flags: Column
+    window: Column  # in Recording.windows, or NO_WINDOW
+    call: Column  # in Recording.calls, or NO_CALL
+    kernel: Column  # in Recording.kernels, or NO_KERNEL; several collectives can share one
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+def _no_collectives() -> Collectives:
+    return Collectives(*(np.zeros(0, np.int64) for _ in fields(Collectives)))
+
+
+@dataclass(frozen=True)
 class Recording:
     """One process's recording. Calls and work that belong to none of `windows` are left out."""
 
@@ -170,6 +202,7 @@ class Recording:
     seconds: Seconds = field(default_factory=_no_seconds)
     # The last one that has a length, if there is one. Choosing windows does not change it.
     last_second: Seconds = field(default_factory=_no_seconds)
+    collectives: Collectives = field(default_factory=_no_collectives)
 
     @property
     def watched(self) -> bool:

@@ -7,9 +7,8 @@ import numpy as np
 from cushim.recording.events import NUMBER_LIMIT, Window
 from cushim.recording.format import Kind
 from cushim.recording.scan import Batch
-from cushim.recording.tables import NO_CALL, Calls, Column, EntryPoint
+from cushim.recording.tables import NO_CALL, NO_WINDOW, Calls, Column, EntryPoint
 
-NO_WINDOW = -1
 # While there are at most this many keys for each record, a table is quicker than a search.
 _DENSE = 32
 

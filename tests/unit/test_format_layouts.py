@@ -20,6 +20,7 @@ STRUCTS = {
     ChunkType.COPIES: "copy_record",
     ChunkType.RANGES: "range_record",
     ChunkType.SECONDS: "second_record",
+    ChunkType.COLLECTIVES: "collective_record",
 }
 _IN_WORK = {
     name: f"work.{name}" for name in ("start", "duration", "device", "correlation", "stream")
