@@ -12,6 +12,9 @@ from cushim.analysis.table import ANALYSES, warnings_of
 from cushim.recording.parallel import both
 from cushim.recording.tables import Recording
 
+# With fewer rows, most time goes to Python itself, where two threads only take turns.
+_TWO_THREADS_ROWS = 20_000
+
 
 @dataclass(frozen=True)
 class Analysed:
@@ -27,7 +30,8 @@ def analyse(recording: Recording) -> Analysed:
             if analysis.uses_steps == uses_steps:
                 basis.result(analysis.figures)
 
-    both(lambda: run(uses_steps=True), lambda: run(uses_steps=False))
+    if len(recording.calls) + len(recording.kernels) + len(recording.seconds) >= _TWO_THREADS_ROWS:
+        both(lambda: run(uses_steps=True), lambda: run(uses_steps=False))
     ledger = basis.result(whole_ledger)
     figures = {analysis.key: basis.result(analysis.figures) for analysis in ANALYSES}
     doubts = [text for analysis in ANALYSES for text in analysis.doubts(basis)]

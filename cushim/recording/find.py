@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from cushim.errors import CushimError
@@ -44,13 +45,16 @@ class Found:
 def find(paths: Sequence[Path]) -> Found:
     """Reads only first events. Raises `CushimError` for a path that does not exist."""
     found = Found()
+    # Following a path looks at each of its folders, which is slow on a shared file system.
+    real_folder = cache(os.path.realpath)
     files: dict[str, Path] = {}
     for path in paths:
         for file in _files_of(path, found.problems):
-            files.setdefault(os.path.realpath(file), file)
-    families: dict[Path, list[Path]] = defaultdict(list)
+            real = os.path.join(real_folder(file.parent), file.name)
+            files.setdefault(os.path.realpath(real) if os.path.islink(real) else real, file)
+    families: dict[tuple[str, str], list[Path]] = defaultdict(list)
     for file in files.values():
-        families[Path(os.path.realpath(file.parent), _stem_and_part(file)[0])].append(file)
+        families[real_folder(file.parent), _stem_and_part(file)[0]].append(file)
     for family in families.values():
         in_order = sorted(family, key=lambda file: (_stem_and_part(file), file.name))
         _add_family(in_order, found)

@@ -73,6 +73,8 @@ class Steps:
 
 
 def find_steps(recording: Recording) -> Steps | None:
+    if not len(recording.calls):
+        return None
     sequence = launch_sequence(recording, windows_left_out(recording))
     cuts = _cut(sequence)
     if not cuts:

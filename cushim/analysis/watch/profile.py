@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cushim.analysis.base.order import quantiles
 from cushim.analysis.watch.loops import Readings
 from cushim.analysis.watch.rows import MS, busiest, busy_by_device, kernel_sums, sampled, total
 from cushim.recording.format import SECOND_NO_BUSY_SHARE, SECOND_NO_KERNELS
@@ -39,7 +40,8 @@ class Profile:
 
 def step_time(times: Column, *, drifts: bool = True) -> Estimate:
     """A mean that pauses do not move. With `drifts`, its error allows for a level that wanders."""
-    bounded = np.clip(times, *np.quantile(times, [_EXTREME, 1 - _EXTREME]))
+    low, high = quantiles(times, _EXTREME, 1 - _EXTREME)
+    bounded = np.clip(times, low, high)
     mean = float(bounded.mean())
     rest = bounded - mean
     squares = float(np.square(rest).sum())
@@ -52,7 +54,7 @@ def step_time(times: Column, *, drifts: bool = True) -> Estimate:
 
 def is_ordinary(times: Column) -> Column:
     """Which readings hold no pause."""
-    median, upper = np.quantile(times, [0.5, 0.75])
+    median, upper = quantiles(times, 0.5, 0.75)
     ordinary: Column = times <= max(_PAUSE * median, median + _PAUSE_SPREADS * (upper - median))
     return ordinary
 

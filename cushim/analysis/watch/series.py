@@ -29,7 +29,8 @@ def series_of(recording: Recording, points: int) -> Series:
         known = 2 * sums(flagged) <= sums(flagged | (seconds.launches > 0))
         values = sums(busy * ~flagged) / np.maximum(sums(seconds.duration * ~flagged), 1)
         shares = [
-            round(float(value), 4) if ok else None for value, ok in zip(values, known, strict=True)
+            round(value, 4) if ok else None
+            for value, ok in zip(values.tolist(), known.tolist(), strict=True)
         ]
     return Series(
         wall_ns=(seconds.start[firsts] + recording.to_unix_ns).tolist(),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from cushim.analysis.base.order import median
 from cushim.analysis.names.demangle import kernel_name
 from cushim.analysis.watch.loops import Readings
 from cushim.analysis.watch.model import Growth, SlowerSteps
@@ -90,7 +91,7 @@ def _find(times: Column) -> _Change | None:
 
 def _warm_up(level: Column) -> int:
     """How many readings pass before one is as quick as a usual one."""
-    return int(np.argmax(level <= np.median(level)))
+    return int(np.argmax(level <= median(level)))
 
 
 def _best_cut(level: Column, fewest: int) -> int:
@@ -104,9 +105,9 @@ def _shape(level: Column, first: int, cut: int, fewest: int) -> _Change:
     end = len(level)
     early = slice(first, first + max((cut - first) // 4, fewest))
     late = slice(end - max((end - cut) // 4, fewest), end)
-    low, high = np.median(level[early]), np.median(level[late])
+    low, high = median(level[early]), median(level[late])
     near = max(min(cut - first, end - cut) // 8, _SMOOTHING)
-    jump = np.median(level[cut : cut + near]) - np.median(level[cut - near : cut])
+    jump = median(level[cut : cut + near]) - median(level[cut - near : cut])
     if jump >= _SUDDEN * (high - low):
         return _Change(slice(first, cut), slice(cut, end), cut, sudden=True)
     # The rise began where the sum of all that lies above its first tenth starts to grow.
@@ -117,18 +118,19 @@ def _shape(level: Column, first: int, cut: int, fewest: int) -> _Change:
 def _is_real(times: Column, change: _Change) -> bool:
     sides = times[change.before], times[change.after]
     before, after = (side[is_ordinary(side)] for side in sides)
-    old, new = step_time(before), step_time(after)
     least = _LEAST_SHARE if change.sudden else _LEAST_GRADUAL_SHARE
     # Pauses that come more often raise the mean, but leave the usual step as it was.
-    usual_grew = bool(np.median(before) <= (1 - least / 2) * np.median(after))
-    return usual_grew and old.ns <= (1 - least) * new.ns and new.exceeds(old, _STEP_ERRORS)
+    if median(before) > (1 - least / 2) * median(after):
+        return False
+    old, new = step_time(before), step_time(after)
+    return old.ns <= (1 - least) * new.ns and new.exceeds(old, _STEP_ERRORS)
 
 
 def _lasts(level: Column, change: _Change, warm: int, fewest: int) -> bool:
     """Whether steps were still slow at the end, and for much longer than in any earlier spell."""
-    halfway = (np.median(level[change.before]) + np.median(level[change.after])) / 2
+    halfway = (median(level[change.before]) + median(level[change.after])) / 2
     after = level[change.after]
-    if min(np.median(after[-fewest:]), np.median(after[len(after) // 2 :])) <= halfway:
+    if min(median(after[-fewest:]), median(after[len(after) // 2 :])) <= halfway:
         return False
     slow = level[warm : change.onset] > halfway
     edges = np.flatnonzero(np.diff(slow, prepend=False, append=False))
