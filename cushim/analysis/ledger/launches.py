@@ -28,6 +28,9 @@ class Launches:
         self._nameless = 0
 
     def add(self, slab: Recording) -> None:
+        self.from_ring += sum(each["recalled_launches"] for each in slow_steps_of(slab))
+        if not len(slab.calls) and not len(slab.unfinished_kernels):
+            return
         calls, windows = slab.calls, len(slab.windows)
         is_kernel = calls_of(slab, Kind.KERNEL_LAUNCH)
         is_graph = calls_of(slab, Kind.GRAPH_LAUNCH)
@@ -54,7 +57,6 @@ class Launches:
         self.failed += int(np.count_nonzero(launched & ~succeeded))
         self.graphs += int(np.count_nonzero(succeeded & is_graph))
         self.batches_without_record += _batches_without_record(slab, settled)
-        self.from_ring += sum(each["recalled_launches"] for each in slow_steps_of(slab))
         self.recorded_in += counts(calls.window[launched], windows)
         self.untimed_in += counts(calls.window[succeeded & ~traced & ~has_kernel], windows)
         self.unfinished_in += counts(calls.window[nameless], windows)
