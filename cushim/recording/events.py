@@ -13,6 +13,10 @@ NUMBER_LIMIT = (1 << 62) - 1
 
 
 def parse_event(payload: bytes) -> Event:
+    if b"command" not in payload:
+        # Most events take this way, which decodes once and not for each word.
+        texts = decode_text(payload).split("\0")
+        return {key: value for key, value in zip(texts[::2], texts[1::2], strict=False) if key}
     words = payload.split(b"\0")
     pairs = dict(zip(words[::2], words[1::2], strict=False))
     # Earlier releases recorded it as it was.
