@@ -1,5 +1,6 @@
 """Which processes work side by side, and whether their ranks tell them apart."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypedDict
@@ -39,11 +40,14 @@ def find_peers(processes: Sequence[Member]) -> list[int]:
     if any(len(names) > 1 for names in jobs.values()):
         return []
     spans = {at: _span(processes[at]["windows"]) for at in working}
-    groups = (
-        [at for at, (start, end) in spans.items() if start <= moment <= end]
-        for moment, _ in spans.values()
+    starts = sorted(start for start, end in spans.values() if start <= end)
+    ends = sorted(end for start, end in spans.values() if start <= end)
+    moment = max(
+        (start for start, _ in spans.values()),
+        key=lambda time: bisect_right(starts, time) - bisect_left(ends, time),
+        default=0,
     )
-    largest = max(groups, key=len, default=[])
+    largest = [at for at, (start, end) in spans.items() if start <= moment <= end]
     return largest if len(largest) > 1 else []
 
 
