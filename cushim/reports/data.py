@@ -2,12 +2,12 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import cast
 
 from cushim.analysis.model import Process, Report
+from cushim.reports.indented import indented_json
 from cushim.reports.sections import incidents
 from cushim.reports.sections.table import CSV_COLUMNS, SECTIONS
 from cushim.text import printable
@@ -17,7 +17,7 @@ _FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 def render_json(report: Report, top: int | None) -> str:
     processes = [_top_rows(process, top) for process in report["processes"]]
-    return json.dumps({**report, "processes": processes}, indent=2, allow_nan=False) + "\n"
+    return indented_json({**report, "processes": processes}) + "\n"
 
 
 def render_csv(report: Report, top: int | None) -> str:

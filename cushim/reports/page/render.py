@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from cushim import __version__
 from cushim.analysis.incidents.who import has_launched
@@ -39,6 +38,7 @@ from cushim.reports.page.watch import sampled_table, watch_course
 from cushim.reports.sections import watch
 from cushim.reports.sections.findings import details, headline, saving
 from cushim.reports.sections.incidents import stack_lines
+from cushim.reports.telling import most_telling
 from cushim.text import as_text, clip, counted, printable
 
 _MAX_BYTES = 9_900_000
@@ -90,7 +90,7 @@ def _read(inputs: Inputs, names: Names) -> tuple[Report, dict[int, dict[str, Any
 
     few = len(inputs.sources) == count
     report = report_of(inputs, inputs.map(with_detail if few else _summarise, here=few))
-    files = {at: report["processes"][at]["files"][-1] for at in _most_telling(report, count)}
+    files = {at: report["processes"][at]["files"][-1] for at in most_telling(report, count)}
     if not few:
         # Which ranks are slow is known only now, so those are read once more.
         wanted = set(files.values())
@@ -101,18 +101,6 @@ def _read(inputs: Inputs, names: Names) -> tuple[Report, dict[int, dict[str, Any
 
 def _summarise(recording: Recording) -> Process:
     return analyse(recording).process
-
-
-def _most_telling(report: Report, count: int) -> list[int]:
-    """Those with incidents or findings, and then others from all over the job."""
-    processes = report["processes"]
-    at_work = [at for at, process in enumerate(processes) if has_launched(process)] or [0]
-    spread = np.linspace(0, len(at_work) - 1, count).astype(int).tolist()
-    order = [(each["culprits"] or each["processes"])[0] for each in report["incidents"]]
-    order += [finding["processes"][0] for finding in report["findings"]]
-    order = list(dict.fromkeys(order))[: max(count // 2, 1)]
-    order += [at_work[at] for at in spread] + list(range(len(processes)))
-    return list(dict.fromkeys(order))[:count]
 
 
 def _detail(recording: Recording, analysed: Analysed, names: Names, share: float) -> dict[str, Any]:
