@@ -43,7 +43,7 @@ jobs:
         if: matrix.target == 'test'
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -qq -y --no-install-recommends zsh fish gcc-aarch64-linux-gnu libc6-dev-arm64-cross prometheus
+          sudo apt-get install -qq -y --no-install-recommends zsh fish gcc-aarch64-linux-gnu libc6-dev-arm64-cross prometheus default-jre-headless
           sudo systemctl disable --now prometheus
-      - run: pip install -e '.[dev]'
+      - run: pip install -e ".[dev${{ matrix.target == 'test' && ',test-spark' || '' }}]"
       - run: make ${{ matrix.target }}
