@@ -18,6 +18,14 @@ _Result = TypeVar("_Result")
 # A worker that is killed while it sends a result leaves the pool waiting for the rest of it.
 # So workers never get Ctrl-C, and this signal asks them to give up their tasks.
 _STOP = signal.SIGUSR1
+_ENVIRONMENT = {
+    # Otherwise NumPy starts a thread for each core, in each worker.
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise a user's `random.py` in the working folder is run in place of Python's.
+    "PYTHONSAFEPATH": "1",
+    # If the command is killed, a helper removes the pool's semaphores, and need not say so.
+    "PYTHONWARNINGS": "ignore:resource_tracker",
+}
 
 
 class CannotStartError(Exception):
@@ -43,7 +51,6 @@ def _end_with_parent() -> None:
 
 
 def _set_up() -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy starts a thread for each core
     with suppress(RuntimeError):
         threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(_STOP, _stop)
@@ -61,17 +68,32 @@ def _run(most_bytes: int | None, task: Callable[..., _Result], *args: Any, **key
         _Worker.is_busy = False
 
 
+@contextmanager
+def _environment() -> Iterator[None]:
+    """`multiprocessing` can give a new process no environment but ours."""
+    before = {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
+    os.environ.update(_ENVIRONMENT)
+    try:
+        yield
+    finally:
+        for name in _ENVIRONMENT:
+            del os.environ[name]
+        os.environ.update(before)
+
+
 class _Pool(ProcessPoolExecutor):
     def __init__(self, count: int, bytes_each: int | None) -> None:
         # A fork would copy the locks of the thread that draws the progress, in whatever state.
-        super().__init__(count, multiprocessing.get_context("spawn"), _set_up)
+        with _environment():
+            super().__init__(count, multiprocessing.get_context("spawn"), _set_up)
         self._bytes_each = bytes_each
 
     def submit(self, task: Callable[..., _Result], /, *args: Any, **keys: Any) -> Future[_Result]:
         """This is where workers start, and they inherit the blocked signals."""
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, _STOP])
         try:
-            return super().submit(_run, self._bytes_each, task, *args, **keys)
+            with _environment():
+                return super().submit(_run, self._bytes_each, task, *args, **keys)
         except BrokenProcessPool:
             raise
         except (OSError, RuntimeError) as error:

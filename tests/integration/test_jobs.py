@@ -79,6 +79,13 @@ def test_other_processes_do_the_work_and_are_gone_afterwards(job):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs PYTHONSAFEPATH")
+def test_workers_run_no_module_of_the_working_folder(job):
+    Path("signal.py").write_text("open('was run', 'w')")
+    assert os.getpid() not in dict(mapped(job, rank_and_pid)).values()
+    assert not Path("was run").exists()
+
+
 def test_by_default_only_long_work_gets_workers(job, monkeypatch):
     assert set(mapped(job, slow_pid, None)) > {os.getpid()}
     monkeypatch.setattr(inputs, "LONG_SECONDS", 600)
@@ -166,7 +173,7 @@ def test_busy_workers_end_with_the_command(job, send, number, status):
         # The workers have the pipe open too, so it ends only when they have.
         _, said = command.communicate(timeout=60)
     assert command.returncode == status
-    assert not said if number == signal.SIGINT else b"Traceback" not in said
+    assert not said
 
 
 @pytest.mark.parametrize(
