@@ -1,5 +1,6 @@
 """Workers on a Dask cluster that is already running. It is left as it was found."""
 
+import asyncio
 import logging
 import pkgutil
 import time
@@ -96,13 +97,23 @@ def _quiet() -> Iterator[None]:
 
 
 def _connect(distributed: Any, address: str) -> Any:
+    # A client waits for ever at a port that takes the connection and says nothing, as that of the
+    # dashboard does. One that has failed to start also takes long to close.
+    async def knock() -> None:
+        security = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(address, connection_args=security) as peer:
+            if "workers" not in (identity := await peer.identity()):
+                raise ValueError(f"it is a {identity['type']}")
+
     try:
+        asyncio.run(asyncio.wait_for(knock(), CONNECT_SECONDS))
         return distributed.Client(
             address, timeout=CONNECT_SECONDS, set_as_default=False, name="cushim"
         )
     except Exception as error:  # Its type depends on what is wrong with the address.
+        why = str(error) or f"no answer in {CONNECT_SECONDS} s"
         raise CushimError(
-            printable(f"cannot reach a Dask scheduler at {address} ({error}). ")
+            printable(f"cannot reach a Dask scheduler at {address} ({why}). ")
             + "Give the address that `dask scheduler` prints, as tcp://HOST:PORT"
         ) from None
 

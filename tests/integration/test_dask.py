@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from cushim.analysis.inputs import Inputs
 from cushim.workers import cluster as cushim_cluster
 from cushim.workers.choice import Workers
 from support.mixed_job import COMMANDS, RANKS, mixed_job, outputs
+from support.paths import CHECKOUT
 from support.watched import Watched
 
 distributed = pytest.importorskip("distributed", reason="needs Dask: install the extra `dask`")
@@ -93,10 +96,28 @@ def test_a_scheduler_that_goes_away_is_an_error(job, capfd, monkeypatch):
     assert status == 1 and "lost the Dask cluster" in said
 
 
-def test_an_address_where_nothing_listens_is_an_error(job, capfd, monkeypatch):
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_port_that_is_closed_or_silent_is_an_error(job, capfd, monkeypatch, listens):
     monkeypatch.setattr(cushim_cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
+        if listens:
+            ours.listen()
         closed = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         status, _, said = outputs(capfd, "report job --scheduler", closed)
     assert status == 1 and f"cannot reach a Dask scheduler at {closed}" in said
+
+
+def test_a_workers_address_is_not_taken_for_the_schedulers(address, job, capfd):
+    with distributed.Client(address, set_as_default=False) as client:
+        worker = min(client.nthreads())
+    status, _, said = outputs(capfd, "report job --scheduler", worker)
+    assert status == 1 and "it is a Worker" in said
+
+
+def test_an_unknown_scheme_is_one_line_of_error(job):
+    command = [sys.executable, "-m", "cushim", "report", job, "--scheduler", "http://127.0.0.1:1"]
+    environment = {**os.environ, "PYTHONPATH": str(CHECKOUT)}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    (said,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "scheme 'http'" in said
