@@ -5,7 +5,7 @@ other needs only a separator with a line break, and the C encoder can write that
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 _INDENT = "  "
@@ -27,12 +27,24 @@ def indented_json(value: object, margin: str = "\n") -> str:
     if _PLAIN.issuperset(map(type, value.values() if isinstance(value, dict) else value)):
         items = [encode(value)[1:-1]]
     elif isinstance(value, dict):
-        items = [
-            f"{encode(key if isinstance(key, str) else encode(key))}: {indented_json(each, inner)}"
-            for key, each in value.items()
-        ]
+        items = list(_members(value, inner))
     else:
         items = [indented_json(each, inner) for each in value]
     body = f",{inner}".join(items)
     del items
     return f"{opening}{inner}{body}{margin}{closing}"
+
+
+def _members(value: dict[object, object], margin: str) -> Iterator[str]:
+    """Each run of plain values takes one call of the encoder, with the key that follows it."""
+    encode = _encoder(margin)
+    run: dict[object, object] = {}
+    for key, each in value.items():
+        if type(each) in _PLAIN:
+            run[key] = each
+        else:
+            run[key] = None
+            yield encode(run)[1:].removesuffix("null}") + indented_json(each, margin)
+            run = {}
+    if run:
+        yield encode(run)[1:-1]
