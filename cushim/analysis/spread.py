@@ -1,5 +1,6 @@
 """Hands recordings to workers, and gathers what they make of them."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -109,6 +110,8 @@ def _gather(
             progress.say(f"analysing {len(sources):,} recordings {where}", batch[0], len(sources))
             if not wait([future], _CHECK_SECONDS).done:
                 where = describe()
+        # The results stay until the command ends, and searching them for garbage takes seconds.
+        gc.freeze()
         for at, outcome in zip(batch, future.result(), strict=True):
             if isinstance(outcome, Outcome):
                 outcomes[at] = outcome
