@@ -89,6 +89,10 @@ def run(args: argparse.Namespace) -> int:
         settings.variables["CUSHIM_PLUGIN"] = str(check_plugin(plugin, entry_points))
     if misspelt := core.misspelt_variables():
         _say(misspelt)
+    names = {name for name, _ in given}
+    starts = names & {"--start", "--delay"} or "CUSHIM_START" in os.environ
+    if args.subcommand == "watch" and names & {"--stop", "--duration"} and not starts:
+        _say("while watching, a window opens only on `cushim start`, unless you give --start.")
     driver = find_driver(command[0])
     with ExitStack() as stack:
         job = _prepare(settings, choice, driver, stack)

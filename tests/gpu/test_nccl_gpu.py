@@ -93,7 +93,7 @@ def test_a_hang_gets_its_verdict_in_time(gpu, size, what, verdict):
     assert culprits == ([0, 1] if (what, size) == ("mismatch", 2) else [1])
     assert what != "sleep" or "time.sleep(25)" in incident["text"]
     assert {each["verdict"] for each in json.loads(shown[0])} == {verdict}
-    assert " ".join(incident["title"].split()[:4]) in shown[1]
+    assert f"\n{incident['kind'].upper()}: {' '.join(incident['title'].split()[:3])}" in shown[1]
 
 
 @pytest.mark.timing

@@ -16,8 +16,9 @@ def only_incident(folder):
     return incident, [report["processes"][at]["rank"] for at in incident["culprits"]]
 
 
-def test_status_top_and_report_agree_on_a_dead_rank(lab):
-    runs = start_ranks(lab, 3, 40, "die", 31, watch=1, hang_after="1s")
+@pytest.mark.parametrize("what", ["die", "desert"])
+def test_status_top_and_report_agree_on_a_dead_rank(lab, what):
+    runs = start_ranks(lab, 3, 400, what, 31 if what == "die" else 331, watch=1, hang_after="1s")
 
     def status():
         run = lab.cushim("status", runs[0].pid, "--json")

@@ -203,3 +203,8 @@ def test_memory_and_disk_stay_flat_over_a_compressed_week(lab, place):
     assert len(days) == 7 and max(memory[2:]) < memory[1] + (1 << 19)
     assert 4 << 20 < max(disk) <= 8 << 20 and max(events) <= 2048
     assert run.process["watch"]["launches"] > 0 and run.process["complete"]
+
+
+def test_a_stop_without_a_start_is_remarked_on(lab):
+    assert "unless you give --start" in lab.cushim("watch", "--duration", "2", "true").stderr
+    assert "--start" not in lab.cushim("watch", "-y", "1", "-d", "2", "true").stderr

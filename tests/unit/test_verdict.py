@@ -84,6 +84,18 @@ def test_a_dead_rank_and_the_hang_for_it_are_one_incident(tmp_path, how, kind, w
     assert incident["error"] == (700 if how == "fault" else None)
 
 
+def test_a_death_that_makes_nccl_fail_on_the_others_is_not_their_stall(tmp_path):
+    left, dead = members(2)
+    incident = only(tmp_path, left.sleep().stand(20), dead)
+    assert ruling(incident) == ("died", "killed", [1])
+    assert incident["title"] == "Rank 1 has ended, and rank 0 has stopped too, in no collective"
+
+
+def test_a_job_that_is_killed_just_as_its_lulls_come_has_no_dead_rank_to_blame(tmp_path):
+    first, second = members(2)
+    assert {each["verdict"] for each in incidents(tmp_path, first.sleep(), second)} == {None}
+
+
 def test_a_wait_that_nccl_aborts_has_not_been_got_over(tmp_path):
     waits, dead = members(2)
     incident = only(tmp_path, waits.wait().stand(600).go_on(1).leave(), dead)

@@ -198,7 +198,8 @@ def test_a_killed_process_says_what_it_was_doing(tmp_path):
     writer = steady()
     writer.second({GEMM: 900}, stands_at=GEMM, queued=37, line="/job/train.py:41")
     (incident,) = incidents(tmp_path, writer)
-    assert (incident["kind"], incident["title"]) == ("killed", "Killed or crashed in step 211")
+    assert incident["kind"] == "killed"
+    assert incident["title"] == "Killed or crashed in or soon after step 211"
     assert (incident["line"], incident["kernel"], incident["culprits"]) == (
         "train.py:41",
         None,

@@ -44,7 +44,7 @@ def killed(ledger: Ledger) -> ProcessIncident | None:
     return ProcessIncident(
         kind="killed",
         title=f"{'Possibly killed' if flaw else 'Killed'} or crashed"
-        + (f" in step {step:,}" if step else ""),
+        + (f" in or soon after step {step:,}" if step else ""),
         text=f"{' '.join(_last_second(recording))}\nThe recording ends at {date(end_ns)} with no "
         f"exit. It cannot tell a signal such as SIGKILL from a crash or an abort. {doubt}",
         kernel=None,

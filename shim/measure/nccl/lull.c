@@ -30,11 +30,12 @@ static void list(const struct collective *collective)
           NUMBER("since_ns", since));
 }
 
+/* Those that have ended count too: a program aborts its communicators when a peer has died. */
 static bool has_others(void)
 {
     bool any = false;
     for (unsigned i = 0; i < communicator_count; i++) {
-        any |= communicators[i].is_live && communicators[i].size != 1;
+        any |= communicators[i].size != 1;
     }
     return any;
 }

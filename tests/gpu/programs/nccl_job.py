@@ -24,7 +24,7 @@ SETTINGS = {
     "NCCL_IB_DISABLE": "1",
     "NCCL_NVLS_ENABLE": "0",
     "TORCH_FR_BUFFER_SIZE": "10000",
-    # Over sockets, unlike other networks, a dead peer is noticed. The others are to hang instead.
+    # Over sockets, unlike other networks, a dead peer is noticed. The others are to live on.
     "TORCH_NCCL_ASYNC_ERROR_HANDLING": "0",
 }
 

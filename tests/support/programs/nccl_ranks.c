@@ -2,6 +2,7 @@
  *
  *   nccl_ranks STEPS [WHAT STEP]   In that step, rank 1 does WHAT: sleep, spin, die, mismatch or
  *                                  capture. With `late` it is 30 ms late in every step.
+ *                                  With `desert` it dies, and the others give up and sleep.
  *   nccl_ranks 0 time LAUNCHES     For each two, prints the nanoseconds without and with events.
  *
  * A step has two all-reduces, an all-gather, and a send with a receive in one kernel. Ranks meet in
@@ -176,6 +177,11 @@ int main(int count, char **arguments)
                   : !strcmp(what, "late") && rank == 1 ? 30 * MS
                                                        : 0);
         if (strcmp(now, "die") == 0) {
+            raise(SIGKILL);
+        }
+        if (strcmp(what, "desert") == 0 && atoi(arguments[3]) == step) {
+            plugin->finalize(context);
+            pause_for(rank == 1 ? 0 : 60000 * MS);
             raise(SIGKILL);
         }
         if (strcmp(now, "spin") == 0) {

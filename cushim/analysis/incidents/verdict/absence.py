@@ -4,6 +4,7 @@ Hosts' wall clocks may differ by minutes. So ranks are matched by their collecti
 are compared only through an anchor that both have.
 """
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ ENDED_TOGETHER_NS = 60 * SECOND
 # A rank that is known to be gone has been waited for in vain after this time.
 _OUTLIVED_NS = 5 * SECOND
 _GONE = (Fate.KILLED, Fate.EXITED, Fate.FAULTED)
+_CUT_OFF = (Fate.KILLED, Fate.SILENT, Fate.FAULTED)
 
 
 class Why(Enum):
@@ -169,3 +171,21 @@ def _without_lull(waiter: Waiter, other: Trail, seat: int, began_ns: int | None)
 def _has_called(trail: Trail, wanted: Operation, seat: int) -> bool:
     calls = trail.calls.get((wanted.channel, seat))
     return bool(calls and wanted.order is not None and unpack(calls)[0, -1] >= wanted.order)
+
+
+def deserted(job: Mapping[int, Trail]) -> tuple[list[int], dict[Lull, int]]:
+    """The ranks that died at work, and the lulls of those that stand on their hosts since.
+
+    Where NCCL notices a dead peer, as over sockets, the others get an error and wait for nobody.
+    """
+    dead, left = [], {}
+    for at, trail in job.items():
+        lull = trail.lulls[-1] if trail.lulls and not trail.lulls[-1].ended else None
+        if lull is None:
+            dead += [at] * (trail.watched and trail.fate in _CUT_OFF)
+        # A job that is killed as a whole has lulls only on the ranks that were first to write one.
+        elif lull.doing is Doing.HOST and (
+            trail.fate is Fate.ALIVE or lull.until_ns - lull.since_ns > _due_ns(trail)
+        ):
+            left[lull] = at
+    return dead, left

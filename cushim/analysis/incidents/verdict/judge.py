@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cushim.analysis.incidents.details import own_work
 from cushim.analysis.incidents.model import Cause, Kind
 from cushim.analysis.incidents.verdict import words
-from cushim.analysis.incidents.verdict.absence import Why
+from cushim.analysis.incidents.verdict.absence import Why, deserted
 from cushim.analysis.incidents.verdict.groups import Groups
 from cushim.analysis.incidents.verdict.mismatches import (
     Mismatch,
@@ -56,7 +56,7 @@ class _Ruling:
 
 
 def verdicts(trails: Mapping[int, Trail]) -> list[Verdict]:
-    """One for each hang, and one for each job whose mismatches made no hang."""
+    """One for each hang, and one for each job whose deaths or mismatches made no hang."""
     groups = Groups(trails)
     jobs = defaultdict(list)
     for at in trails:
@@ -68,6 +68,10 @@ def verdicts(trails: Mapping[int, Trail]) -> list[Verdict]:
         told.update(each.channel for each in mismatches)
         ruling = _rule(hang, mismatches, groups)
         found.append(_of_hang(hang, ruling, groups, jobs[groups.job_of(ruling.wait.waiters[0].at)]))
+    hung = {groups.job_of(each.job[0]) for each in found if not each.resumed}
+    for job in (members for key, members in jobs.items() if key not in hung):
+        dead, left = deserted({at: trails[at] for at in job})
+        found += [_of_deserted(dead, left, groups, job)] if dead and left else []
     untold: dict[Hashable, list[Mismatch]] = defaultdict(list)
     for mismatch in (each for channel, each in ordered.items() if channel not in told):
         untold[groups.job_of(mismatch.processes[0])].append(mismatch)
@@ -194,6 +198,25 @@ def _of_hang(hang: Hang, ruling: _Ruling, groups: Groups, job: list[int]) -> Ver
         resumed=resumed,
         wall_ns=first.operation.since_ns + first.lull.to_wall_ns,
         duration_ns=first.waited_ns,
+    )
+
+
+def _of_deserted(dead: list[int], left: dict[Lull, int], groups: Groups, job: list[int]) -> Verdict:
+    title, lines = words.of_deserted(dead, left.values(), groups)
+    longest = max(left, key=lambda lull: lull.until_ns - lull.since_ns)
+    return Verdict(
+        cause="died",
+        kind="fault" if any(groups.trails[at].fault for at in dead) else "killed",
+        title=words.sentence(title),
+        text="\n".join(map(words.sentence, lines)),
+        processes=sorted({*dead, *left.values()}),
+        culprits=dead,
+        lulls=left,
+        job=job,
+        is_open=True,
+        resumed=False,
+        wall_ns=longest.since_ns + longest.to_wall_ns,
+        duration_ns=longest.until_ns - longest.since_ns,
     )
 
 

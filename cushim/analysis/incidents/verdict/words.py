@@ -90,15 +90,23 @@ def of_absentees(wait: Wait, blamed: Sequence[Absentee], hang: Hang, groups: Gro
     who, waited = groups.named(here), _have_waited(wait, hang, groups)
     if blamed[0].why is Why.DIED:
         # It may have died inside the collective.
-        is_sure = all(groups.trails[at].fate not in (Fate.SILENT, Fate.UNKNOWN) for at in here)
-        state = f"{_has(len(here))} {'ended' if is_sure else 'fallen silent'}"
-        if all(groups.trails[at].fate is Fate.FAULTED for at in here):
-            state = f"{_has(len(here))} faulted"
-        title = f"{who} {state}, and {waited} in {_call(wait.operation)}"
+        title = f"{who} {_has_died(here, groups)}, and {waited} in {_call(wait.operation)}"
     else:
         verb = _has(len(here)) if hang.is_open else "had"
         title = f"{who} {verb} not reached {_awaited(wait.operation)}, for which {waited}"
     return title, _states(blamed, groups, is_past=not hang.is_open)
+
+
+def _has_died(dead: Collection[int], groups: Groups) -> str:
+    fates = {groups.trails[at].fate for at in dead}
+    end = "fallen silent" if fates & {Fate.SILENT, Fate.UNKNOWN} else "ended"
+    return f"{_has(len(dead))} {'faulted' if fates == {Fate.FAULTED} else end}"
+
+
+def of_deserted(dead: Sequence[int], left: Collection[int], groups: Groups) -> _Words:
+    title = f"{groups.named(dead)} {_has_died(dead, groups)}"
+    title += f", and {groups.named(left)} {_has(len(left))} stopped too, in no collective"
+    return title, _states([Absentee(at, Why.DIED, None) for at in dead], groups, is_past=False)
 
 
 def _states(blamed: Sequence[Absentee], groups: Groups, *, is_past: bool) -> list[str]:
