@@ -93,8 +93,12 @@ class Log:
 
     @property
     def is_waiting(self) -> bool:
-        listed = self._lulls[max(self._lulls)]["collective"] if self.is_in_lull else ()
-        return any(each.get("state") == "inside" for each in listed)
+        """Inside a collective, or in a stall that another rank's death may have caused."""
+        if not self.is_in_lull:
+            return False
+        listed = self._lulls[max(self._lulls)]["collective"]
+        has_stalled = any(not family["resumed"] for family in self._of_kind("stall"))
+        return has_stalled or any(each.get("state") == "inside" for each in listed)
 
     def trail(self, fate: Fate, past: Past, records: Collectives | None = None) -> Trail:
         end_ns = max(past.end_ns, self._exit_ns)
