@@ -209,4 +209,7 @@ def test_cushim_run_gives_the_json_that_cushim_gives(lab):
     for request, state in (("status", "armed"), ("start", "recording"), ("stop", "armed")):
         ours = lab.bare(cushim_run(), request, "--json", run.pid)
         assert ours.status == 0 and json.loads(ours.stdout)[0]["state"] == state, ours
-        assert json.loads(ours.stdout) == json.loads(lab.cushim("status", run.pid, "--json").stdout)
+        # Only `cushim` reads recordings, and so only it has a verdict.
+        (ours,) = json.loads(ours.stdout)
+        ours |= {"verdict": None, "verdict_text": None, "culprit": False}
+        assert [ours] == json.loads(lab.cushim("status", run.pid, "--json").stdout)
