@@ -19,7 +19,7 @@ def test_the_folder_is_for_that_machine_and_keeps_branch_protection(lab, tmp_pat
     done = vendor(tmp_path / "out", *options, env={"PATH": os.path.dirname(sys.executable)})
     assert "They need aarch64 and glibc 2.17 or later" in done.stdout, done
     libraries = list((tmp_path / "out/lib").rglob("*.so*"))
-    assert len(libraries) == 7
+    assert len(libraries) == 8
     for path in libraries:
         with path.open("rb") as file:
             elf = ELFFile(file)
