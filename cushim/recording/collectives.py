@@ -1,6 +1,6 @@
 """The records of NCCL's collectives, their communicators, and their ties to launches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,11 +59,15 @@ def communicators_in_use(recording: Recording) -> dict[int, Communicator]:
     return {key: known.get(key, Communicator("", -1, None, None)) for key in used}
 
 
-def nccl_rank(recording: Recording) -> int | None:
-    """Its rank in its largest communicator. Without sizes, that is taken to be its highest rank."""
-    known = communicators_of(recording).values()
-    largest = max(known, key=lambda each: each.size or each.rank + 1, default=None)
+def rank_in_largest(communicators: Iterable[Communicator]) -> int | None:
+    """Without sizes, that is taken to be the highest rank."""
+    largest = max(communicators, key=lambda each: each.size or each.rank + 1, default=None)
     return largest.rank if largest else None
+
+
+def nccl_rank(recording: Recording) -> int | None:
+    """Its rank in its largest communicator."""
+    return rank_in_largest(communicators_of(recording).values())
 
 
 def decode_collectives(

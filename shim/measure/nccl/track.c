@@ -55,10 +55,14 @@ static void send_if_chosen(const struct collective *collective)
 
 void track_add(const struct collective *collective)
 {
+    if (!config.watch) {
+        send(collective);
+        return;
+    }
     uint64_t position = claimed;
     do {
-        if (!config.watch || position - taken >= CAPACITY) {
-            (config.watch ? send_if_chosen : send)(collective);
+        if (position - taken >= CAPACITY) {
+            send_if_chosen(collective);
             return;
         }
     } while (!atomic_compare_exchange_weak(&claimed, &position, position + 1));

@@ -26,7 +26,7 @@
 /* If it is ahead at this share of the looks that find new launches, that is taken to last. */
 #define MOSTLY_AHEAD 0.6
 #define LOOKS_REMEMBERED 32
-/* Up to this many launches a second, a mark for each costs the host under 0.3 %. */
+/* Up to this many launches a second, a mark for each costs the host about 1 % at most. */
 #define CHEAP_RATE 4000
 #define RATE_REMEMBERED (500.0 * MILLISECOND)
 
@@ -196,7 +196,7 @@ static uint64_t next_pause(uint64_t time)
     if (time - measured_at > SECOND && clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0) {
         uint64_t total = (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
         double load = (double)(total - cpu_time) / (double)(time - measured_at) / CORE_SHARE;
-        /* It shortens slowly, so that a lull does not make the next second too costly. */
+        /* It shortens slowly, so that a quiet second does not make the next too costly. */
         pause = (uint64_t)((double)pause * (load > FASTEST_SHORTENING ? load : FASTEST_SHORTENING));
         pause = pause < SHORTEST_PAUSE  ? SHORTEST_PAUSE
                 : pause > LONGEST_PAUSE ? LONGEST_PAUSE

@@ -18,7 +18,7 @@ from cushim.analysis.incidents.verdict.model import (
     Trail,
 )
 from cushim.analysis.lines.files import short_place
-from cushim.recording.collectives import Communicator
+from cushim.recording.collectives import Communicator, rank_in_largest
 from cushim.recording.events import Event, number, optional_number
 from cushim.recording.format import Function
 from cushim.recording.tables import Collectives
@@ -81,7 +81,7 @@ class Log:
         if rank is not None or not self.communicators:
             return rank
         communicators = (each for _, each in sorted(self.communicators.items()))
-        return max(communicators, key=lambda each: each.size or each.rank + 1).rank
+        return rank_in_largest(communicators)
 
     @property
     def has_lulls(self) -> bool:
