@@ -67,7 +67,23 @@ def test_a_graph_that_is_timed_as_a_whole_is_as_fast_as_bare(wrap, programs):
     assert (kinds(run), run.process["warnings"]) == ([], [])
 
 
-def test_nor_has_it_anything_to_save_without_a_step_trigger(wrap, programs):
+@pytest.mark.parametrize("watching", [[], ["--watch"]], ids=["plain", "watched"])
+def test_five_traced_tokens_give_the_split_by_kernel_and_later_ones_are_as_fast_as_before(
+    wrap, programs, watching
+):
+    options = [*watching, "--start", "launch:401", "--stop", "launch:5"]
+    run = wrap(programs / "cases", "layers", options=options)
+    before_us, after_us, *alone_us = map(float, run.stdout.split()[:-1])
+    kernels = run.process["kernels"]
+    traced = [row["total_ns"] / sum(each["total_ns"] for each in kernels) for row in kernels]
+    true = [each / sum(alone_us) for each in alone_us]
+    print(traced, true)
+    assert [row["count"] for row in kernels] == [500] * 3
+    assert traced == pytest.approx(true, abs=0.02)
+    assert after_us < 1.02 * before_us
+
+
+def test_a_graph_has_nothing_to_save_without_a_step_trigger_either(wrap, programs):
     run = wrap(programs / "cases", "graph", options=["--start", "launch:401"])
     assert kinds(run) == [] and warns(run, "tracing inflates graph launches")
 

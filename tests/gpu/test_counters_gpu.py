@@ -11,6 +11,8 @@ from cushim.recording.find import find
 from cushim.recording.read import read
 from support.lab import lacks
 
+pytestmark = pytest.mark.timing
+
 PHASES = Path(__file__).parent / "programs" / "phases.py"
 TRAIN = Path(__file__).parents[2] / "examples" / "train.py"
 MS = 1_000_000
@@ -64,7 +66,6 @@ def test_counters_tell_a_matmul_from_a_copy_from_sleep(gpu):
         assert np.abs(counted - traced).max() < 2 * MS
 
 
-@pytest.mark.timing
 def test_training_gives_counters_a_trace_and_the_same_loss(gpu):
     command = (sys.executable, TRAIN, "--steps", "40")
     bare = gpu.bare(*command, timeout=120)

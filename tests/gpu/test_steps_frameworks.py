@@ -13,7 +13,7 @@ from cushim.recording.read import read
 from support.lab import Lab, lacks
 from support.paths import GPU_PROGRAMS
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("frameworks' steps")]
 
 STEPS = {
     "trainer": 16,

@@ -86,6 +86,9 @@ def nsys():
     return shutil.which("nsys") or next(beside_ncu, None) or pytest.skip("needs nsys")
 
 
+ONE_NCU_AT_A_TIME = pytest.mark.xdist_group("ncu")
+
+
 def under_ncu(gpu, ncu_options, wrap_options, program):
     ncu = [shutil.which("ncu") or pytest.skip("needs ncu"), "--clock-control=none"]
     ncu += ["--target-processes=all", "--metrics=launch__grid_size", *ncu_options]
@@ -94,6 +97,7 @@ def under_ncu(gpu, ncu_options, wrap_options, program):
     return run, re.findall(r'Profiling "(\w+)"', run.stdout)
 
 
+@ONE_NCU_AT_A_TIME
 @pytest.mark.parametrize(
     ("start", "stop", "expected"),
     [("launch:7", "kernel:beta:2", ["alpha", "beta", "beta"]), ("nvtx:r", "nvtx:r", ["inner"])],
@@ -105,6 +109,7 @@ def test_ncu_profiles_exactly_our_window(gpu, start, stop, expected):
     assert (profiled, ran(run)) == (expected, 16), run
 
 
+@ONE_NCU_AT_A_TIME
 def test_ncu_profiles_exactly_our_window_of_pytorch(gpu):
     program = [sys.executable, GPU_PROGRAMS / "frameworks.py", "graphs"]
     options = ["--measure", "external", "--start", "launch:1", "--stop", "launch:1"]
@@ -112,6 +117,7 @@ def test_ncu_profiles_exactly_our_window_of_pytorch(gpu):
     assert profiled == ["vectorized_elementwise_kernel"], run
 
 
+@ONE_NCU_AT_A_TIME
 def test_ncu_is_unharmed_when_we_wanted_cupti(gpu):
     run, profiled = under_ncu(gpu, [], [], command(gpu, "launch a 2"))
     assert (profiled, ran(run)) == (["a", "a"], 2), run

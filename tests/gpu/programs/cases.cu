@@ -62,28 +62,65 @@ __global__ void node(long cycles)
     }
 }
 
-// A token is one graph of 300 short kernels and a wait. It prints the median of each 400.
-static void graph()
+template <class Launches> static cudaGraphExec_t capture(cudaStream_t stream, Launches launches)
 {
-    cudaStream_t stream = new_stream();
     cudaGraph_t captured;
-    cudaGraphExec_t token;
+    cudaGraphExec_t graph;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     for (int i = 0; i < 300; i++) {
-        node<<<32, 128, 0, stream>>>(4000);
+        launches(i);
     }
     CHECK(cudaStreamEndCapture(stream, &captured));
-    CHECK(cudaGraphInstantiate(&token, captured, 0));
+    CHECK(cudaGraphInstantiate(&graph, captured, 0));
+    return graph;
+}
+
+// A token is one launch of a graph and a wait. It prints their median time.
+static void decode(cudaGraphExec_t token, cudaStream_t stream, int tokens)
+{
     std::vector<double> times;
-    for (int i = 0; i < 800; i++) {
+    for (int i = 0; i < tokens; i++) {
         double start = now_us();
         CHECK(cudaGraphLaunch(token, stream));
         CHECK(cudaStreamSynchronize(stream));
         times.push_back(now_us() - start);
     }
-    std::sort(times.begin(), times.begin() + 400);
-    std::sort(times.begin() + 400, times.end());
-    printf("%.1f %.1f us\n", times[200], times[600]);
+    std::sort(times.begin(), times.end());
+    printf("%.1f ", times[tokens / 2]);
+}
+
+static void graph()
+{
+    cudaStream_t stream = new_stream();
+    auto token = capture(stream, [&](int) { node<<<32, 128, 0, stream>>>(4000); });
+    decode(token, stream, 400);
+    decode(token, stream, 400);
+    printf("us\n");
+}
+
+template <long cycles> __global__ void layer()
+{
+    for (long start = clock64(); clock64() - start < cycles;) {
+    }
+}
+
+// A graph of three kinds of kernel, and then each kind's hundred launches as a graph of their own.
+static void layers()
+{
+    cudaStream_t stream = new_stream();
+    void (*const kinds[])() = {layer<40000>, layer<12000>, layer<4000>};
+    auto token = capture(stream, [&](int i) { kinds[i % 3]<<<32, 128, 0, stream>>>(); });
+    decode(token, stream, 400);
+    decode(token, stream, 400);
+    for (int kind = 0; kind < 3; kind++) {
+        auto alone = capture(stream, [&](int i) {
+            if (i % 3 == kind) {
+                kinds[kind]<<<32, 128, 0, stream>>>();
+            }
+        });
+        decode(alone, stream, 100);
+    }
+    printf("us\n");
 }
 
 __global__ void heavy()
@@ -206,7 +243,9 @@ int main(int, char **words)
         const char *name;
         void (*run)();
     } cases[] = {
-        {"graph", graph}, {"pdl", pdl}, {"pool", pool}, {"managed", managed}, {"while", turns}};
+        {"graph", graph}, {"layers", layers},   {"pdl", pdl},
+        {"pool", pool},   {"managed", managed}, {"while", turns},
+    };
     for (auto each : cases) {
         if (words[1] && !strcmp(words[1], each.name)) {
             each.run();
