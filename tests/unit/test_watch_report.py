@@ -85,6 +85,13 @@ def test_the_busy_share_of_a_loop_that_fills_none_of_its_seconds_is_doubted(tmp_
     assert "busy 39.7% of 2.01 s" in text and "so it may be far too low" in text
 
 
+def test_a_short_run_that_is_busy_throughout_is_not_doubted(tmp_path, capsys):
+    writer = end(go_on(Watched(), 3, {"gemm": 990}))
+    watch = process_of(tmp_path, writer)["watch"]
+    assert watch["span"]["has_edges"] and watch["busy_share"] == pytest.approx(0.99)
+    assert not any("too low" in text for text in texts(tmp_path, capsys))
+
+
 def test_calls_says_that_watching_records_none(tmp_path, capsys):
     main(["calls", str(real("healthy-watch", tmp_path))])
     (warning,) = capsys.readouterr().err.splitlines()

@@ -12,7 +12,8 @@ from cushim.text import counted, duration, long_duration, percent, printable
 
 EVERY_KERNEL = "To record every kernel for a while, run `cushim start` on a watched job."
 _SUMMARY_ROWS = 8
-# A span with this share of the time needs no second figure for the whole.
+# A span with this share of the time needs no second figure for the whole, and a GPU that is busy
+# for this share cannot be far busier.
 _NEARLY_ALL = 0.9
 # Steps take one time "each" if 80% of them lie within this share of their mean.
 _ALIKE = 0.05
@@ -113,7 +114,10 @@ def busy_lines(watch: Watch) -> Iterator[str]:
             which = "all the" if left_out else "the whole"
             line += f" ({percent(whole)} of {which} {long_duration(whole_ns)}{_outside(watch)})"
         yield line + _covering(watch["busy_coverage"])
-    if span["has_edges"] and watch["busy_share"] is not None:
+    if span["has_edges"] and any(
+        each["busy_share"] is not None and each["busy_share"] < _NEARLY_ALL
+        for each in watch["devices"]
+    ):
         yield (
             "In so short a run, the busy share includes the whole of the seconds in which the "
             "work began and ended, so it may be far too low"
