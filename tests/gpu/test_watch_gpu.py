@@ -60,8 +60,16 @@ def test_a_kernel_that_waits_for_the_hosts_next_launch_is_no_incident(gpu):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("how", ["1", "exact"])
-@pytest.mark.parametrize("kind", ["fault", "hang"])
+@pytest.mark.parametrize(
+    ("kind", "how"),
+    [
+        # On a shared GPU, such a fault may come before the GPU is seen to have got near it.
+        pytest.param("fault", "1", marks=pytest.mark.timing),
+        ("fault", "exact"),
+        ("hang", "1"),
+        ("hang", "exact"),
+    ],
+)
 @pytest.mark.parametrize("work", ["gpu_bound", "launch_bound", "streams", "graph", "jax"])
 def test_the_true_launch_is_among_the_candidates(gpu, work, kind, how, seed):
     command = [sys.executable, MISHAPS, work, kind, f"{how}-{seed}"]

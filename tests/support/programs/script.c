@@ -96,10 +96,15 @@ static CUfunction function_named(const char *name)
     return at->function;
 }
 
-static void submit(CUfunction function, CUstream on, uint64_t duration)
+static CUresult try_submit(CUfunction function, CUstream on, uint64_t duration)
 {
     void *arguments[] = {&duration, &count};
-    CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, on, arguments, NULL));
+    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, on, arguments, NULL);
+}
+
+static void submit(CUfunction function, CUstream on, uint64_t duration)
+{
+    CHECK(try_submit(function, on, duration));
 }
 
 static void load(void)
@@ -248,15 +253,24 @@ static void replay(void)
     }
 }
 
+/* While the program exits, a real driver refuses the calls of threads that still run. */
+static CUresult unless_exiting(CUresult status)
+{
+    while (status == CUDA_ERROR_DEINITIALIZED) {
+        pause();
+    }
+    return status;
+}
+
 static void *run_racer(void *function)
 {
     CHECK(cuCtxSetCurrent(context));
     CUstream own = new_stream();
     for (long done = 1; races_left-- > 0; done++) {
-        submit(function, own, US);
+        CHECK(unless_exiting(try_submit(function, own, US)));
         raced++;
         if (done % 64 == 0) {
-            CHECK(cuStreamSynchronize(own));
+            CHECK(unless_exiting(cuStreamSynchronize(own)));
         }
     }
     return NULL;
