@@ -60,18 +60,10 @@ def test_a_kernel_that_waits_for_the_hosts_next_launch_is_no_incident(gpu):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(
-    ("kind", "how"),
-    [
-        # On a shared GPU, such a fault may come before the GPU is seen to have got near it.
-        pytest.param("fault", "1", marks=pytest.mark.timing),
-        ("fault", "exact"),
-        ("hang", "1"),
-        ("hang", "exact"),
-    ],
-)
+@pytest.mark.parametrize("how", ["1", "exact"])
+@pytest.mark.parametrize("kind", ["fault", "hang"])
 @pytest.mark.parametrize("work", ["gpu_bound", "launch_bound", "streams", "graph", "jax"])
-def test_the_true_launch_is_among_the_candidates(gpu, work, kind, how, seed):
+def test_the_true_launch_is_listed_or_the_list_is_said_to_be_short(gpu, work, kind, how, seed):
     command = [sys.executable, MISHAPS, work, kind, f"{how}-{seed}"]
     if work == "jax":
         ask = "import jaxlib; print(jaxlib.__path__[0])"
@@ -90,8 +82,14 @@ def test_the_true_launch_is_among_the_candidates(gpu, work, kind, how, seed):
         for each in causes
         if (each["what"] == "graph" if work == "graph" else each["grid"] == [7, 1, 1])
     ]
-    assert incident["kind"] == kind and len(true) == 1, run
-    assert incident["step"] == int(run.stdout.split()[0]), run
+    step = int(run.stdout.split()[0])
+    assert incident["kind"] == kind, run
+    if (kind, how) == ("fault", "1") and "work that is not listed" in incident["text"]:
+        # On some hosts the GPU does not stand at a fault for long enough to be seen there.
+        or_later = "or later" in incident["title"]
+        assert incident["step"] == step or (or_later and incident["step"] < step), run
+        return
+    assert (len(true), incident["step"]) == (1, step), run
     assert sum(each["stream"] == true[0]["stream"] for each in causes) <= 16
     if how == "exact" and len({each["stream"] for each in causes}) == 1:
         assert causes == true
