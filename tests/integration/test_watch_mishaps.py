@@ -180,7 +180,8 @@ def test_a_hang_names_its_kernel_wherever_the_host_is(lab, place, then):
     assert (run.status, hang["kind"], hang["kernel"]) == (0, "hang", "stuck"), run
     assert hang["resumed"] and hang["duration_ns"] == pytest.approx(2.2e9, rel=0.2)
     assert "nothing has finished for 1 s, in stuck<<<1, 1>>> on GPU 0" in run.stderr
-    assert re.search(r"cushim: the hang in step \d+ ended after 2", run.stderr)
+    told = re.search(r"cushim: the hang in step \d+ ended after ([\d.]+) s", run.stderr)
+    assert float(told[1]) == pytest.approx(hang["duration_ns"] / 1e9, abs=0.11), run
 
 
 @everywhere
