@@ -171,6 +171,23 @@ def test_a_fault_after_a_reset_is_another(lab, place):
     assert [each["kernel"] for each in run.report["incidents"]] == ["faulty", "second"]
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "sleep 450; hear; reset; launch other 3; sync; sleep 400",
+        "sleep 450; hear; reset; launch other 1 400000; sync",
+        "sleep 100; hear; reset; launch other 1 300000; sync",
+    ],
+    ids=["blaming finished work", "blaming running work", "dating it back"],
+)
+def test_a_look_from_before_a_reset_does_not_disturb_the_next_fault(lab, between):
+    """Each look ends 300 ms late. The first finds the stream busy, and the second the fault."""
+    script = f"trap; {between}; trap second; hear; exit 0"
+    variables = {"FAKE_UNBIND_DELAY": 300, "FAKE_FAULT_DELAY": 50}
+    run = watch(lab, "fake", script, env=variables)
+    assert [each["kernel"] for each in run.report["incidents"]] == ["faulty", "second"], run
+
+
 @everywhere
 @pytest.mark.parametrize("then", ["sync", "copy; sync", "launch other 20000", "sleep 2500"])
 def test_a_hang_names_its_kernel_wherever_the_host_is(lab, place, then):

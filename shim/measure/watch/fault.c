@@ -37,14 +37,22 @@ static bool has_work_in(const void *context)
     return any;
 }
 
+/* A look can be older than the end of its context, whose handle the next one may have again. */
+static bool is_still_there(unsigned place, uint32_t id)
+{
+    return streams[place].handle && streams[place].id == id;
+}
+
 /* When the last of the busy streams was seen to stop. */
 static uint64_t stopped_at(uint64_t time)
 {
     uint64_t latest_move = 0;
-    for (const struct standing *each = board.standings; each < board.standings + MAX_STREAMS;
-         each++) {
-        latest_move =
-            each->load == LOAD_BUSY && each->since > latest_move ? each->since : latest_move;
+    for (unsigned place = 0; place < stream_count; place++) {
+        const struct standing *each = &board.standings[place];
+        if (each->load == LOAD_BUSY && each->since > latest_move &&
+            is_still_there(place, each->id)) {
+            latest_move = each->since;
+        }
     }
     return latest_move ? latest_move : time;
 }
@@ -92,12 +100,15 @@ static void meet(void *context, int status, uint64_t time)
     }
 }
 
-void fault_notice(void *context, int status)
+void fault_notice(unsigned place, uint32_t id, int status)
 {
     uint64_t time = now();
-    gpu_note_status(status);
     pthread_mutex_lock(&lock);
-    meet(context, status, time);
+    void *context = streams[place].context;
+    if (is_still_there(place, id)) {
+        gpu_note_status(status);
+        meet(context, status, time);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -161,8 +172,15 @@ void fault_tell_if_unheard(bool is_ending)
 
 void fault_note_new_start(void)
 {
-    may_recur = true;
-    hooks_need(FOR_WATCH, (struct hooks){.driver = ROLES_WATCHED});
+    /* A fault that is being met must be done with before the program makes new streams. */
+    bool has_lock = board_is_up && lock_until(&lock, now() + LONGEST_WAIT);
+    if (fault_was_seen) {
+        may_recur = true;
+        hooks_need(FOR_WATCH, (struct hooks){.driver = ROLES_WATCHED});
+    }
+    if (has_lock) {
+        pthread_mutex_unlock(&lock);
+    }
 }
 
 bool fault_title(char *title)

@@ -99,12 +99,13 @@ bool look_at_streams(struct sight *sight)
     bool may_look = hold_is_on != ALL_HELD && !process_is_ending;
     sight->count = stream_count;
     sight->fault = 0;
-    sight->context = NULL;
+    void *context = NULL;
     for (unsigned i = 0; may_look && !sight->fault && i < sight->count; i++) {
-        int error = look_at(&streams[i], givers[i], &sight->context, &sight->standings[i]);
+        int error = look_at(&streams[i], givers[i], &context, &sight->standings[i]);
         sight->fault = gpu_fault_of(error) ? error : 0;
+        sight->faulty_place = i;
     }
-    if (sight->context) {
+    if (context) {
         driver.set_context(NULL);
     }
     streams_are_polled = false;

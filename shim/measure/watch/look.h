@@ -6,9 +6,10 @@
 struct sight {
     unsigned count;
     struct standing standings[MAX_STREAMS];
-    /* If this is not 0, a query in that context gave this fault, and the rest means nothing. */
+    /* If this is not 0, a query about that place's stream gave this fault, and the other
+     * standings mean nothing. */
     int fault;
-    void *context;
+    unsigned faulty_place;
 };
 
 /* Updates the last look's sight. Returns false if the driver must be left alone for now. */

@@ -132,7 +132,8 @@ static bool poll_once(struct sight *sight)
     board_look_began_at = now();
     bool has_looked = look_at_streams(sight);
     if (sight->fault) {
-        fault_notice(sight->context, sight->fault);
+        unsigned place = sight->faulty_place;
+        fault_notice(place, sight->standings[place].id, sight->fault);
     }
     board_look_began_at = 0;
     if (sight->fault) {

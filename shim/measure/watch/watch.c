@@ -182,7 +182,7 @@ void watch_leave(struct cushim_call *call, int status, bool for_slow_step)
     allow_hurry(thread);
     if (is_fault) {
         fault_hear(call, status);
-    } else if (fault_was_seen && has_role(call->entry, ROLE(CONTEXT_END) | ROLE(CONTEXT_RELEASE))) {
+    } else if (has_role(call->entry, ROLE(CONTEXT_END) | ROLE(CONTEXT_RELEASE))) {
         fault_note_new_start();
     }
 }

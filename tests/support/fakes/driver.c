@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define MAX_DEVICES 16
 #define MAX_PUSHED 16
@@ -287,6 +288,10 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
 
 CUresult cuCtxSetCurrent(CUcontext context)
 {
+    useconds_t delay = context ? 0 : (useconds_t)setting("FAKE_UNBIND_DELAY", 0) * 1000;
+    if (delay) {
+        usleep(delay);
+    }
     ENTER(INIT);
     REQUIRE(!context || is_context(context), INVALID_CONTEXT);
     current = context;

@@ -16,6 +16,7 @@
  *             FAKE_FAULT_DELAY=MS    how long the GPU stands at a fault before calls return it (0)
  *             FAKE_FAULT_ERROR=N     what they then return (710)
  *             FAKE_NO_WRITES=1       cuStreamWriteValue32 is not supported
+ *             FAKE_UNBIND_DELAY=MS   how long cuCtxSetCurrent(NULL) takes (0)
  *             FAKE_QUEUE=N           a launch waits while its stream has N unfinished (no limit)
  * Runtime   A kernel is named by a string: cudaLaunchKernel("gemm", ...).
  * CUPTI       FAKE_CUPTI_FAIL=NAME[:N]  that function fails: at its Nth call, or else always
