@@ -56,10 +56,15 @@ __device__ static void burn(unsigned long long ns)
     }
 }
 
-__global__ void node(long cycles)
+__device__ static void spin(long cycles)
 {
     for (long start = clock64(); clock64() - start < cycles;) {
     }
+}
+
+__global__ void node(long cycles)
+{
+    spin(cycles);
 }
 
 template <class Launches> static cudaGraphExec_t capture(cudaStream_t stream, Launches launches)
@@ -100,8 +105,7 @@ static void graph()
 
 template <long cycles> __global__ void layer()
 {
-    for (long start = clock64(); clock64() - start < cycles;) {
-    }
+    spin(cycles);
 }
 
 // A graph of three kinds of kernel, and then each kind's hundred launches as a graph of their own.
