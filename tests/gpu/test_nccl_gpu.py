@@ -5,6 +5,7 @@ import math
 import sys
 import time
 
+import numpy as np
 import pytest
 
 from support.collectives import ALL_GATHER, ALL_REDUCE, BROADCAST, RECEIVE, REDUCE_SCATTER, SEND
@@ -104,3 +105,7 @@ def test_a_late_rank_is_named_with_its_delay(gpu, size):
     (finding,) = [each for each in run.report["findings"] if each["kind"] == "slow_rank"]
     assert (finding["title"], run.report["incidents"]) == ("Rank 1 is slow", [])
     assert finding["evidence"]["delay_ns"] == pytest.approx(30e6, rel=0.2)
+    # The ranks have one clock, which shows how late the sleep and its waking really made rank 1.
+    launches = np.array([each.collectives.time[10:] for each in recordings(run.output)], float)
+    late = np.median(launches[1] - np.median(np.delete(launches, 1, axis=0), axis=0))
+    assert finding["evidence"]["delay_ns"] == pytest.approx(late, rel=0.1)

@@ -1,6 +1,6 @@
 """Simulates ranks that wait for each other in collectives, as windows or watching record them.
 
-Times are milliseconds. Each rank has a clock of its own, and is sampled every 2 to 8 ms.
+Times are milliseconds. Each host has a clock of its own, and each rank is sampled every 2 to 8 ms.
 """
 
 from collections import Counter, defaultdict
@@ -30,8 +30,8 @@ class _Rank:
 
 
 class Lockstep:
-    def __init__(self, size, jitter=0.0, seed=0):
-        self.everyone = tuple(range(size))
+    def __init__(self, size, jitter=0.0, seed=0, per_host=1):
+        self.everyone, self._per_host, self._skews = tuple(range(size)), per_host, {}
         self._ranks = [_Rank() for _ in self.everyone]
         self._random, self._jitter = np.random.default_rng(seed), jitter
 
@@ -60,6 +60,11 @@ class Lockstep:
         group = group or self.everyone
         self._meet(group, [(at, function, 0) for at in group], length, size, overlaps)
 
+    def ring(self, length, apart):
+        """Its ranks end it one after another, as they do when they take turns on a GPU."""
+        sides = [(at, ALL_REDUCE, 0) for at in self.everyone]
+        self._meet(self.everyone, sides, length, 2 << 20, True, apart)
+
     def send(self, length, group, sender, receiver, size=1 << 20):
         sides = [(sender, SEND, group.index(receiver)), (receiver, RECEIVE, group.index(sender))]
         self._meet(group, sides, length, size, False)
@@ -68,11 +73,10 @@ class Lockstep:
         for rank in self._ranks:
             rank.now = max(rank.now, rank.network)
 
-    def _meet(self, group, sides, length, size, overlaps):
+    def _meet(self, group, sides, length, size, overlaps, apart=0):
         starts = [max(self._ranks[at].now, self._ranks[at].network) + 0.01 for at, *_ in sides]
-        end = max(starts) + length
         for (at, function, peer), start in zip(sides, starts, strict=True):
-            rank = self._ranks[at]
+            rank, end = self._ranks[at], max(starts) + length + at % self._per_host * apart
             number = rank.groups.setdefault(group, len(rank.groups) + 1)
             count, orders = (group, function, peer), (group, function < SEND)
             sequence = rank.counts[count]
@@ -85,22 +89,24 @@ class Lockstep:
             rank.network = end
             rank.now = rank.now + 0.005 if overlaps else end
 
-    def writers(self, watched, without=(), uuid=None, sizes=True, ranked=True):
-        """`uuid` puts all ranks on one GPU."""
+    def writers(self, watched, without=(), uuid=None, sizes=True, ranked=True, cloned=False):
+        """`uuid` puts all ranks on one GPU. `cloned` hosts all say that they booted at one time."""
         return [
-            self._writer(at, watched, uuid or f"{at:032x}", sizes, ranked)
+            self._writer(at, watched, uuid or f"{at:032x}", sizes, ranked, cloned)
             for at in self.everyone
             if at not in without
         ]
 
-    def _writer(self, at, watched, uuid, sizes, ranked):
-        rank, skew = self._ranks[at], int(self._random.integers(10**12))
+    def _writer(self, at, watched, uuid, sizes, ranked, cloned):
+        rank, host = self._ranks[at], at // self._per_host
+        skew = self._skews.setdefault(host, int(self._random.integers(10**12)))
 
         def ns(time):
             return (np.asarray(time) * MS).astype(np.int64) + skew
 
-        process = {"pid": 100 + at, "host": f"node{at}", "time_ns": int(ns(_START))}
+        process = {"pid": 100 + at, "host": f"node{host}", "time_ns": int(ns(_START))}
         process |= {"rank": at} if ranked else {}
+        process |= {"wall_ns": 10**18 + process["time_ns"]} if cloned else {}
         writer = Rank(**process | ({} if watched else {"watch": "", "start": "launch:1"}))
         writer.event("device", device=0, model="H100", uuid=uuid)
         for group in rank.groups:

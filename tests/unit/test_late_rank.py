@@ -180,6 +180,29 @@ def test_on_a_shared_gpu_only_a_late_host_is_slow(tmp_path):
     assert not slow_ranks(tmp_path / "shared", job, watched=True, uuid="a")
 
 
+def takes_turns(job, _):
+    """On an H200, four ranks that shared it ended a ring all-reduce 5 ms after one another."""
+    layers(job, 4)
+    job.ring(10, apart=5)
+    job.collective(8, size=4)
+
+
+@both_ways
+@pytest.mark.parametrize(("size", "culprit"), [(4, 0), (4, 1), (4, 3), (8, 4)])
+def test_ranks_that_end_in_turns_do_not_change_the_delay(tmp_path, watched, size, culprit):
+    job = Lockstep(size, jitter=0.05, per_host=4)
+    job.repeat(planted(takes_turns, culprit), steps(watched))
+    (finding,) = slow_ranks(tmp_path, job, watched, uuid="a")
+    assert finding["title"] == f"Rank {culprit} is slow"
+    assert finding["evidence"]["delay_ns"] == pytest.approx(DELAY * 1e6, rel=0.05)
+
+
+def test_the_clocks_of_cloned_hosts_are_not_taken_for_one(tmp_path):
+    job = Lockstep(4, jitter=0.05).repeat(planted(data_parallel, 2), 60)
+    (finding,) = slow_ranks(tmp_path, job, watched=False, uuid="a", cloned=True)
+    assert finding["evidence"]["delay_ns"] == pytest.approx(DELAY * 1e6, rel=0.05)
+
+
 @both_ways
 def test_a_process_without_a_rank_goes_by_nccls(tmp_path, watched):
     job = Lockstep(4).repeat(planted(data_parallel, 2), steps(watched))

@@ -22,6 +22,8 @@ _LATE_STEP = 0.3
 _STEPS_APART = 1.25
 # Each record stands for at least this many collectives once watching has thinned them.
 _THINNED = 1.1
+# Clocks that began within this of each other are one host's. Containers make its name no guide.
+_ONE_CLOCK_NS = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Peers:
 
     matched: Matched
     usual_ns: Column
-    usual_since_launch: Column
+    host_after: Column  # with a row for each side: how long after the usual host it launched
     last: Column  # the side that plainly came last, or -1
 
 
@@ -50,8 +52,26 @@ def peers_in(matched: Matched) -> Peers:
     usual = np.partition(matched.duration, middle, axis=0)[middle]
     spread = matched.duration.max(axis=0) - matched.duration.min(axis=0)
     last = np.where(spread > _noise(matched), matched.duration.argmin(axis=0), -1)
-    since_launch = np.partition(matched.take("since_launch"), middle, axis=0)[middle]
-    return Peers(matched, usual, since_launch, last)
+    since_launch = _from_launch_to_last_end(matched)
+    host_after = np.partition(since_launch, middle, axis=0)[middle] - since_launch
+    return Peers(matched, usual, host_after, last)
+
+
+def _from_launch_to_last_end(matched: Matched) -> Column:
+    """For each side, the time from its launch until the last rank of its host ended.
+
+    Ranks that take turns on a GPU end many milliseconds apart, as their one clock shows.
+    """
+    since_launch, ends = matched.take("since_launch"), matched.take("end_us")
+    booted = np.array([side.timings.booted_ns for side in matched.sides])
+    by_boot = np.argsort(booted)
+    for host in np.split(by_boot, np.flatnonzero(np.diff(booted[by_boot]) > _ONE_CLOCK_NS) + 1):
+        after = (ends[host] - ends[host[0]]).astype(np.float32) * 1000
+        early = after.max(axis=0) - after
+        # Clones of a virtual machine only seem to have one clock, by which they never met.
+        met = early.max(axis=0) <= since_launch[host].max(axis=0)
+        since_launch[host] += early * met
+    return since_launch
 
 
 def _noise(matched: Matched) -> Column:
@@ -73,7 +93,7 @@ def arrivals_of(process: int, channels: Sequence[Peers], pace: Pace, *, on_host:
         clock = own.clock[records]
         in_loop, together = ~np.isnan(clock), np.isin(matched.function, SYNCHRONISING)
         after = (peers.usual_ns - matched.duration[side]).astype(float)
-        host_after = peers.usual_since_launch - own.since_launch[records]
+        host_after = peers.host_after[side]
         weight = series.stands_for / len(records)
         total += float(after[in_loop].sum()) * weight
         for sort, chosen in zip(counts, (in_loop & together, in_loop & ~together), strict=True):

@@ -67,11 +67,13 @@ def _found(basis: Basis) -> _Found | None:
     pace, clock = pace_of(basis, times, arranged.stands_for)
     rows = arranged.rows
     paused = pauses_among(times, row[shape], pace.step_ns if pace else None)
+    ends = times.start + times.duration
     timings = Timings(
         series=arranged.series,
         pace=pace,
         whole=not lacks_some(recording),
         lines=_lines(recording),
+        booted_ns=recording.to_unix_ns,
         function=own.function[firsts],
         bytes=own.bytes[firsts],
         sampled=times.sampled[firsts],
@@ -81,7 +83,8 @@ def _found(basis: Basis) -> _Found | None:
         sequence=own.sequence[rows],
         duration=np.where(times.timed, times.duration, np.nan)[rows].astype(np.float32),
         part=part[rows].astype(np.float32) if shared.any() else None,
-        since_launch=(times.start + times.duration - own.time)[rows].astype(np.float32),
+        since_launch=(ends - own.time)[rows].astype(np.float32),
+        end_us=(ends[rows] // 1000).astype(np.int32),
         clock=clock[rows],
         pauses=np.flatnonzero(paused[rows]),
     )

@@ -54,6 +54,7 @@ class Timings:
     pace: Pace | None
     whole: bool  # No collectives are known to have gone unannounced.
     lines: dict[str, float]  # the share of its watched seconds that ended at each Python line
+    booted_ns: int  # when its host's clock began, in Unix time
     # A shape is a communicator, a function, a size and a way of timing. These have one for each.
     function: Column
     bytes: Column
@@ -66,6 +67,7 @@ class Timings:
     duration: Column  # of its whole kernel, or NaN
     part: Column | None  # its part of that kernel; None if no kernel is shared
     since_launch: Column  # from its launch to its end
+    end_us: Column  # on its host's clock; 32 bits that wrap round, so only differences count
     clock: Column  # the time of the main loop at its end, or NaN outside the loop
     # The positions of the collectives that hold a pause.
     pauses: Column

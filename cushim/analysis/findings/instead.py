@@ -57,7 +57,7 @@ def done_instead(
     where, line = _line(pair[0], timings[late.process].lines, timings[late.usual].lines, late.share)
     at_line = f", mostly {where} {line}" if line else ""
     if takes_turns:
-        text = f"Its host launches them late{at_line}. Its GPU is shared, so only that is counted."
+        text = f"It launches them late{at_line}. Its GPU is shared, so only that is counted."
         return Instead([text], _HOST_ADVICE, None, line, [])
 
     own, usual = (_traced(each) if in_windows else _sampled(each) for each in pair)
