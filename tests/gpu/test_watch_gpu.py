@@ -135,9 +135,11 @@ def test_the_samples_agree_with_a_window(gpu, pause):
         sampled.get(row["mangled"], 0) - row["total_ns"] / total for row in window["kernels"][:10]
     ]
     busy = window["devices"][0]["busy_share"]
-    print(np.round(errors, 4), watch["kernel_samples"], watch["busy_share"], busy)
+    # No sample can see the gaps between queued kernels, so watching counts them as busy.
+    gaps = window["time"]["idle"]["kernel_gaps"] / window["time"]["time_ns"]
+    print(np.round(errors, 4), watch["kernel_samples"], watch["busy_share"], busy, gaps)
     assert np.abs(errors).max() <= 0.015
-    assert watch["busy_share"] == pytest.approx(busy, abs=0.03)
+    assert watch["busy_share"] == pytest.approx(busy + gaps, abs=0.02)
     assert (run.report["incidents"], lacks(run.process)) == ([], [])
 
 
