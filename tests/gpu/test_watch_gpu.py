@@ -86,12 +86,12 @@ def test_the_true_launch_is_listed_or_the_list_is_said_to_be_short(gpu, work, ki
     step = int(run.stdout.split()[0])
     assert incident["kind"] == kind, run
     assert max(Counter(each["stream"] for each in causes).values()) <= 16, run
+    or_later = "or later" in incident["title"]
+    assert incident["step"] == step or (or_later and incident["step"] < step), run
     if (kind, how) == ("fault", "1") and "work that is not listed" in incident["text"]:
         # On some hosts the GPU does not stand at a fault for long enough to be seen there.
-        or_later = "or later" in incident["title"]
-        assert incident["step"] == step or (or_later and incident["step"] < step), run
         return
-    assert (len(true), incident["step"]) == (1, step), run
+    assert len(true) == 1 and (len(causes) > 1 or incident["step"] == step), run
     if how == "exact" and len({each["stream"] for each in causes}) == 1:
         assert causes == true
     if how == "exact" and work != "jax":

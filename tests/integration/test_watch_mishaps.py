@@ -101,6 +101,16 @@ def test_a_fault_beyond_the_candidates_is_not_put_into_their_step(lab):
     assert f"in step {fault['step']} or later" in fault["title"]
 
 
+@pytest.mark.parametrize(("slow", "other"), [(1, 2), (2, 1)])
+def test_candidates_of_several_steps_give_the_earliest_whatever_their_streams(lab, slow, other):
+    streams = "stream 1; launch other; stream 2; launch other; sync-all"
+    earlier = f"stream {other}; loop 60; stream {slow}; launch resident 1 3000000"
+    script = f"{COMMON}; {streams}; {earlier}; stream {other}; loop 5; trap; hear; exit 0"
+    fault = only_incident(watch(lab, "fake", script))
+    assert sorted(fault["candidates"]) == ["faulty", "resident"]
+    assert fault["step"] == 60 and "in step 60 or later" in fault["title"]
+
+
 @unsanitized
 @pytest.mark.parametrize("how", [1, "exact"])
 def test_in_a_flood_of_launches_a_fault_has_few_candidates(lab, place, how):
@@ -207,6 +217,16 @@ def test_a_hang_while_marks_are_thin_has_few_candidates(lab, place):
     hang = only_incident(watch(lab, place, script, hang_after="1s"))
     assert "stuck" in hang["candidates"] and len(hang["suspects"]) <= 16
     assert {(*each["grid"], *each["block"]) for each in hang["suspects"]} == {(1,) * 6}
+
+
+def test_a_hang_whose_candidates_begin_in_an_earlier_step_is_not_put_into_that(lab):
+    """Marks are thin, and a step has fewer launches than lie between two of them."""
+    names = ("stuck", "forward", "loss", "backward", "adam", "clip", "zero", "log", "embed")
+    step = "".join(f"trickle {name} 1; " for name in names)
+    bad = step.replace("trickle stuck 1", "launch stuck 1 1600000")
+    hang = only_incident(watch(lab, "fake", f"{step * 1500}{bad}{step * 4}sync", hang_after="1s"))
+    assert "stuck" in hang["candidates"] and 1499 <= hang["step"] <= 1501
+    assert hang["step"] == 1501 or f"in step {hang['step']} or later" in hang["title"]
 
 
 @unsanitized

@@ -58,19 +58,39 @@ static bool is_certain(const struct incident *incident, const struct suspects *s
     return count_of(suspects).suspects == 1 && suspects->complete && !incident->blames_no_work;
 }
 
+/* The suspects may be of several steps, and an unlisted cause of any step since. */
+static void find_step(struct incident *incident, const struct suspects *suspects)
+{
+    uint64_t latest = suspects->complete ? 0 : replay_step_at(now());
+    EACH_OF(stream, suspects)
+    {
+        for (const struct suspect *each = stream->each; each < stream->each + stream->count;
+             each++) {
+            uint64_t step = is_wait(each) ? 0 : replay_step_at(each->call.start);
+            if (step && (!incident->step || step < incident->step)) {
+                incident->step = step;
+            }
+            latest = step > latest ? step : latest;
+        }
+    }
+    incident->may_be_later = incident->step < latest;
+}
+
 void incident_begin(struct incident *incident, const char *kind, uint64_t time,
                     const struct suspects *suspects)
 {
     static uint32_t incidents;
-    const struct suspect *first = count_of(suspects).first;
     *incident = (struct incident){
         .kind = kind,
         .number = ++incidents,
         .time = time,
-        .step = first ? replay_step_at(first->call.start) : replay_step(),
         .usual = replay_usual_step(),
     };
-    incident->may_be_later = first && !suspects->complete && incident->step < replay_step();
+    if (count_of(suspects).first) {
+        find_step(incident, suspects);
+    } else {
+        incident->step = replay_step();
+    }
 }
 
 void incident_add_step(struct incident *incident)

@@ -12,7 +12,7 @@ struct incident {
     uint32_t number;
     uint64_t time; /* when the GPU or the host stopped */
     uint64_t step;
-    bool may_be_later; /* The cause may lie beyond the suspects, and in a later step. */
+    bool may_be_later; /* The cause may be work of a later step. */
     uint64_t usual;
     int error;
     bool blames_no_work; /* Its suspects only show what was running. */
@@ -20,7 +20,7 @@ struct incident {
     char text[TEXT_BYTES];
 };
 
-/* Only this one needs the board's lock. The step is that of the first suspect, if there is one. */
+/* Only this one needs the board's lock. The step is the earliest of any suspect's. */
 void incident_begin(struct incident *incident, const char *kind, uint64_t time,
                     const struct suspects *suspects);
 /* Each adds to the title, and the second to the text too. `suspects` may be NULL. */
