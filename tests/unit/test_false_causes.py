@@ -89,8 +89,53 @@ def test_only_steps_that_tell_the_true_time_are_used(tmp_path, events, untraced_
     assert (tracing and tracing["untraced_ns"]) == untraced_ns
 
 
-def test_input_that_is_late_only_in_the_window_is_not_put_down_to_tracing(tmp_path):
-    process = process_of(tmp_path, with_untraced(loop(late_input), 3_050_000))
+def paused(cost, pause, then):
+    """The GPU has 30 ms of work in a step, and the host never waits for it."""
+
+    def step(machine):
+        machine.layers(1000, cost, count=15)
+        if then == "input":
+            machine.pause(pause)
+            machine.upload(1024)
+        machine.layers(1000, cost, count=5)
+        machine.pause(pause * (then == "pauses"))
+        for layer in range(10):
+            machine.launch(f"adam_{layer}", 1000, cost)
+
+    return loop(step)
+
+
+@pytest.mark.parametrize("kind", ["pauses", "input"])
+def test_a_pause_that_queued_work_hides_until_tracing_slows_the_host_is_no_finding(tmp_path, kind):
+    assert kinds(process_of(tmp_path / "bare", paused(600, 10_000, kind))) == []
+    assert kinds(process_of(tmp_path / "unknown", paused(850, 10_000, kind))) == [kind]
+    process = process_of(tmp_path / "known", with_untraced(paused(850, 10_000, kind), 30_030_000))
+    assert kinds(process) == []
+    assert process["warnings"][0].startswith("tracing makes a step 18% slower")
+
+
+@pytest.mark.parametrize("kind", ["pauses", "input"])
+def test_a_pause_that_tracing_exposes_further_saves_what_it_would_untraced(tmp_path, kind):
+    (true,) = process_of(tmp_path / "bare", paused(600, 20_000, kind))["findings"]
+    traced = with_untraced(paused(850, 20_000, kind), 38_000_000)
+    (found,) = process_of(tmp_path / "traced", traced)["findings"]
+    assert (found["kind"], found["saving_ns"]) == (kind, pytest.approx(true["saving_ns"], rel=0.05))
+
+
+def late_input_after_a_wait(machine):
+    machine.pause(8000)
+    machine.upload()
+    machine.layers(1000, 800)
+    machine.wait()
+
+
+@pytest.mark.parametrize(
+    ("step", "untraced_ns"), [(late_input, 3_050_000), (late_input_after_a_wait, 30_050_000)]
+)
+def test_input_that_is_late_only_in_the_window_is_not_put_down_to_tracing(
+    tmp_path, step, untraced_ns
+):
+    process = process_of(tmp_path, with_untraced(loop(step), untraced_ns))
     assert process["findings"][0]["saving_ns"] > 5_000_000
     (warning,) = process["warnings"]
     assert "more than tracing explains" in warning

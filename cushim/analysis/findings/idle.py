@@ -37,6 +37,8 @@ _LATE_WAITS_SHARE = 0.5
 _LONGER_THAN_ANY_WAKING_NS = 100_000_000
 # A pool that gives memory back in a wait needs at least this share of that time to get it again.
 _REFILL_SHARE = 0.1
+# Tracing accounts for at most this share of the time in which the host is launching.
+_TRACING_SHARE = 0.5
 
 # The causes that are calls, with the roles of those calls.
 _ROLES = {
@@ -84,7 +86,7 @@ class Idle:
             causes["tracing"] = Cause(self._take(time_of(self._calls, graphs)))
         self._share_the_rest(causes)
         if slowdown_ns is not None:
-            _take_out_tracing(causes, slowdown_ns)
+            self._take_out_tracing(causes, slowdown_ns)
         return causes
 
     def host_ns(self) -> int:
@@ -235,6 +237,29 @@ class Idle:
         causes["waits"] = replace(waits, ns=min(waits.ns, rest))
         causes["launches"] = Cause(rest - causes["waits"].ns, len(self._left))
 
+    def _take_out_tracing(self, causes: dict[str, Cause], slowdown_ns: int) -> None:
+        """Tracing slows calls and parts kernels. It does not make the host pause.
+
+        But a slowed host is less far ahead, so the queued work hides less of a pause. After a wait
+        nothing is queued, and tracing changes nothing.
+        """
+        taken = 0
+
+        def take(name: str, most: int) -> None:
+            nonlocal taken
+            ns = max(min(causes[name].ns, most), 0)
+            causes[name] = _plus(causes[name], -ns)
+            taken += ns
+
+        for name in ("launches", "waits", "small_copies", "kernel_gaps"):
+            take(name, slowdown_ns - taken)
+        stood_ns = sum(causes[name].own_ns for name in ("pauses", "input", "waits"))
+        most = min(slowdown_ns, round(_TRACING_SHARE * (self._spans.time.length - stood_ns)))
+        for name in ("pauses", "input"):
+            if time := causes[name].time:
+                take(name, min(most - taken, self._after(time, self._launches).length))
+        causes["tracing"] = Cause(taken)
+
     def _waits(self) -> Cause:
         time = time_of(self._calls, self._blocks) & self._spans.time
         beside = self._left.only(time.touches(self._left.starts, self._left.ends))
@@ -273,13 +298,3 @@ def _longer(time: Intervals, than_ns: int) -> Intervals:
 
 def _plus(cause: Cause, ns: int) -> Cause:
     return replace(cause, ns=cause.ns + ns)
-
-
-def _take_out_tracing(causes: dict[str, Cause], slowdown_ns: int) -> None:
-    """Tracing slows calls and parts kernels. It does not make the host pause."""
-    left = slowdown_ns
-    for name in ("launches", "waits", "small_copies", "kernel_gaps"):
-        taken = min(causes[name].ns, left)
-        causes[name] = _plus(causes[name], -taken)
-        left -= taken
-    causes["tracing"] = Cause(slowdown_ns - left)
