@@ -63,8 +63,9 @@ def runs(tmp_path_factory):
         )
         for kind, steps in (STEPS | dict.fromkeys(NESTED, 14)).items()
     }
-    # The neighbours make stalls of their own, but none like this one's.
-    started["stalled"] = Marked(lab, "stalled", 500, "--start", "slow-step:10x", "--stop", "step:2")
+    # The neighbours make stalls of their own, so the trigger must outlast those.
+    options = ("--start", "slow-step:10x", "--stop", "step:2", "--repeat", "forever")
+    started["stalled"] = Marked(lab, "stalled", 500, *options)
     yield started
     for run in lab.runs:
         run.kill()
@@ -113,8 +114,10 @@ def test_one_stall_in_500_steps_is_in_the_recording(runs):
     stalled = runs["stalled"]
     process = stalled.finish()
     print(stalled.run.stderr)
-    (slow,) = process["slow_steps"]
-    assert abs(slow["step"] - STALLED_STEP) <= 1
+    for each in process["slow_steps"]:
+        around = stalled.marks[max(each["step"] - 3, 0) : each["step"] + 3]
+        assert each["end_ns"] - each["start_ns"] <= around[-1] - around[0]
+    (slow,) = [each for each in process["slow_steps"] if abs(each["step"] - STALLED_STEP) <= 1]
     assert slow["stall_after"] and 0.5e9 <= slow["stall_ns"] < 0.7e9
     edges = np.searchsorted(stalled.launches, stalled.marks[STALLED_STEP - 3 : STALLED_STEP + 1])
     assert np.diff(edges).tolist() == [process["steps"]["launches_per_step"]] * 3

@@ -131,14 +131,15 @@ def test_the_samples_agree_with_a_window(gpu, pause):
     print(run.stderr)
     watch, total = run.process["watch"], sum(row["total_ns"] for row in window["kernels"])
     sampled = {row["mangled"]: row["share"] for row in watch["kernels"]}
-    errors = [
-        sampled.get(row["mangled"], 0) - row["total_ns"] / total for row in window["kernels"][:10]
-    ]
+    shares = np.array([row["total_ns"] / total for row in window["kernels"][:10]])
+    errors = [sampled.get(row["mangled"], 0) for row in window["kernels"][:10]] - shares
+    # A slow host takes fewer samples, and chance alone then often moves a share by 1.5 points.
+    by_chance = 3 * np.sqrt(shares * (1 - shares) / max(watch["kernel_samples"], 1000))
     busy = window["devices"][0]["busy_share"]
     # No sample can see the gaps between queued kernels, so watching counts them as busy.
     gaps = window["time"]["idle"]["kernel_gaps"] / window["time"]["time_ns"]
     print(np.round(errors, 4), watch["kernel_samples"], watch["busy_share"], busy, gaps)
-    assert np.abs(errors).max() <= 0.015
+    assert (np.abs(errors) <= np.maximum(by_chance, 0.015)).all()
     assert watch["busy_share"] == pytest.approx(busy + gaps, abs=0.02)
     assert (run.report["incidents"], lacks(run.process)) == ([], [])
 
