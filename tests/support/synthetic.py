@@ -263,3 +263,9 @@ def doubling_name(arguments=34):
     """A valid C++ name, each of whose arguments is a pair of the one before."""
     digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
     return "_Z1f1PIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits[:arguments])
+
+
+def with_untraced(writer, median_ns, when="before", steps=100, launches=30):
+    figures = {"steps": steps, "median_ns": median_ns, "launches_per_step": launches}
+    writer.event("untraced_steps", window=1, when=when, **figures)
+    return writer

@@ -5,17 +5,19 @@ import pytest
 from cushim.reports.text.summary import wrap_summary
 from support import lab
 from support.simulated import NCCL, Machine, healthy, late_input, loop, real
-from support.synthetic import DEVICE, DEVICE_TO_HOST, PINNED, Writer, process_of, report_of
+from support.synthetic import (
+    DEVICE,
+    DEVICE_TO_HOST,
+    PINNED,
+    Writer,
+    process_of,
+    report_of,
+    with_untraced,
+)
 
 
 def kinds(owner):
     return [finding["kind"] for finding in owner["findings"]]
-
-
-def with_untraced(writer, median_ns, when="before", steps=100, launches=30):
-    figures = {"steps": steps, "median_ns": median_ns, "launches_per_step": launches}
-    writer.event("untraced_steps", window=1, when=when, **figures)
-    return writer
 
 
 def token(machine):
@@ -98,23 +100,26 @@ def paused(cost, pause, then):
             machine.pause(pause)
             machine.upload(1024)
         machine.layers(1000, cost, count=5)
-        machine.pause(pause * (then == "pauses"))
+        machine.pause(pause * (then != "input"))
         for layer in range(10):
             machine.launch(f"adam_{layer}", 1000, cost)
 
-    return loop(step)
+    writer = loop(step)
+    if then == "migration":
+        writer.event("uses", what="managed_memory", time_ns=1)
+    return writer
 
 
-@pytest.mark.parametrize("kind", ["pauses", "input"])
+@pytest.mark.parametrize("kind", ["pauses", "input", "migration"])
 def test_a_pause_that_queued_work_hides_until_tracing_slows_the_host_is_no_finding(tmp_path, kind):
     assert kinds(process_of(tmp_path / "bare", paused(600, 10_000, kind))) == []
     assert kinds(process_of(tmp_path / "unknown", paused(850, 10_000, kind))) == [kind]
     process = process_of(tmp_path / "known", with_untraced(paused(850, 10_000, kind), 30_030_000))
     assert kinds(process) == []
-    assert process["warnings"][0].startswith("tracing makes a step 18% slower")
+    assert any(each.startswith("tracing makes a step 18% slower") for each in process["warnings"])
 
 
-@pytest.mark.parametrize("kind", ["pauses", "input"])
+@pytest.mark.parametrize("kind", ["pauses", "input", "migration"])
 def test_a_pause_that_tracing_exposes_further_saves_what_it_would_untraced(tmp_path, kind):
     (true,) = process_of(tmp_path / "bare", paused(600, 20_000, kind))["findings"]
     traced = with_untraced(paused(850, 20_000, kind), 38_000_000)

@@ -7,7 +7,7 @@ import pytest
 
 from cushim.cli import main
 from support.simulated import Machine, healthy, loop
-from support.synthetic import process_of
+from support.synthetic import process_of, with_untraced
 
 MS = 1_000_000
 PACKAGES = "/venv/lib/python3.12/site-packages"
@@ -121,6 +121,37 @@ def test_one_pause_is_shared_among_its_causes(tmp_path):
     assert "gc.freeze()" in collection["advice"]
     assert function["title"] == "A slow host function holds the GPU up"
     assert "in `score`, train.py:8." in function["text"]
+
+
+def collects_behind_queued_work(cost, collecting, scoring=0):
+    """The GPU has 30 ms of work in a step, and the host never waits for it."""
+
+    def step(machine):
+        stack = machine.writer.stack(MAIN)
+        machine.layers(1000, cost, count=20, stack=stack)
+        sampled_pause(machine, collecting, MAIN, SCORE, collecting=True)
+        sampled_pause(machine, scoring, MAIN, SCORE)
+        for layer in range(10):
+            machine.launch(f"adam_{layer}", 1000, cost, stack=stack)
+
+    return loop(step, measure="gpu,python")
+
+
+@pytest.mark.parametrize("lengths", [(10_000, 0), (7500, 2500)], ids=["alone", "in a function"])
+def test_a_collection_that_only_tracing_exposes_is_no_finding(tmp_path, lengths):
+    def saved(name, writer):
+        return savings(process_of(tmp_path / name, writer))
+
+    assert saved("bare", collects_behind_queued_work(600, *lengths)) == {}
+    assert "garbage_collection" in saved("unknown", collects_behind_queued_work(1000, *lengths))
+    traced = with_untraced(collects_behind_queued_work(1000, *lengths), 30_030_000)
+    assert saved("known", traced) == {}
+
+
+def test_a_collection_that_tracing_exposes_further_saves_what_it_would_untraced(tmp_path):
+    true = savings(process_of(tmp_path / "bare", collects_behind_queued_work(600, 20_000)))
+    traced = with_untraced(collects_behind_queued_work(850, 20_000), 38_000_000)
+    assert savings(process_of(tmp_path / "traced", traced)) == true == {"garbage_collection": 8}
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,8 @@ class Idle:
         staging = time_of(self._calls, self._is_call_of(is_pageable(self._copies)))
         causes["pageable_copies"] = Cause(self._take(staging))
         self._add_unseen(causes, self._held_up)
-        causes |= self._pauses(faults)
+        pauses, paused = self._pauses(faults)
+        causes |= pauses
         causes["small_copies"] = self._small_copies()
         if slowdown_ns is None:
             # Tracing makes a graph's launch up to a hundred times as long.
@@ -86,7 +87,7 @@ class Idle:
             causes["tracing"] = Cause(self._take(time_of(self._calls, graphs)))
         self._share_the_rest(causes)
         if slowdown_ns is not None:
-            self._take_out_tracing(causes, slowdown_ns)
+            self._take_out_tracing(causes, slowdown_ns, paused)
         return causes
 
     def host_ns(self) -> int:
@@ -178,7 +179,8 @@ class Idle:
         called = np.sort(self._calls.start[chosen])
         return time.only(np.searchsorted(called, drained) < np.searchsorted(called, time.ends))
 
-    def _pauses(self, faults: Faults | None) -> dict[str, Cause]:
+    def _pauses(self, faults: Faults | None) -> tuple[dict[str, Cause], Intervals]:
+        """The causes that are pauses, and the whole of the pauses in which the GPU idles."""
         uploads = self._is_call_of(np.isin(self._copies.kind, UPLOADS))
         slow = np.logical_or.reduce([*self._of_cause.values()])
         active = uploads | (self._of_launcher & ((self._kinds != Kind.OTHER) | slow))
@@ -209,7 +211,7 @@ class Idle:
             sent = among(self._rows, copies.call[np.isin(copies.kind, UPLOADS)])
             fed = silences.only(among(silences.ends, self._calls.start[sent]))
             times |= _as_sampled(self.samples, times, fed)
-        causes = {}
+        causes, paused = {}, Intervals.of([])
         for name, time in times.items():
             idle = self._left & time if len(time) else time
             felt = silences.only(
@@ -217,7 +219,8 @@ class Idle:
             )
             calls = self._rows[active & among(self._calls.start, felt.ends)]
             causes[name] = Cause(self._take(idle), len(felt), felt.length, calls=calls, time=idle)
-        return causes
+            paused |= felt
+        return causes, paused
 
     def _small_copies(self) -> Cause:
         starts = self._copies.start[small_copies(self._copies, self._spans)]
@@ -237,7 +240,9 @@ class Idle:
         causes["waits"] = replace(waits, ns=min(waits.ns, rest))
         causes["launches"] = Cause(rest - causes["waits"].ns, len(self._left))
 
-    def _take_out_tracing(self, causes: dict[str, Cause], slowdown_ns: int) -> None:
+    def _take_out_tracing(
+        self, causes: dict[str, Cause], slowdown_ns: int, paused: Intervals
+    ) -> None:
         """Tracing slows calls and parts kernels. It does not make the host pause.
 
         But a slowed host is less far ahead, so the queued work hides less of a pause. After a wait
@@ -253,9 +258,9 @@ class Idle:
 
         for name in ("launches", "waits", "small_copies", "kernel_gaps"):
             take(name, slowdown_ns - taken)
-        stood_ns = sum(causes[name].own_ns for name in ("pauses", "input", "waits"))
+        stood_ns = paused.length + causes["waits"].own_ns
         most = min(slowdown_ns, round(_TRACING_SHARE * (self._spans.time.length - stood_ns)))
-        for name in ("pauses", "input"):
+        for name in ("pauses", "input", "migration", "garbage_collection"):
             if time := causes[name].time:
                 take(name, min(most - taken, self._after(time, self._launches).length))
         causes["tracing"] = Cause(taken)
